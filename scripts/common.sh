@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# What the scripts share: the checkout's root, the download cache and privilege.
+
+shopt -s inherit_errexit
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${COMMBPF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/commbpf}
+PATH=$PATH:/usr/sbin:/sbin
+
+fail() {
+	echo "${0##*/}: $*" >&2
+	exit 1
+}
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# cached NAME FUNCTION: has FUNCTION fill $cache/NAME, unless an earlier call finished doing so.
+cached() {
+	mkdir -p "$cache"
+	(
+		flock 9
+		[ -e "$cache/$1/.complete" ] && exit
+		echo "${0##*/}: downloading $1 to $cache" >&2
+		rm -rf "${cache:?}/$1"
+		"$2" "$cache/$1" >&2
+		touch "$cache/$1/.complete"
+	) 9>"$cache/$1.lock"
+}
+
+install_python_tools() {
+	python3 -m venv "$1"
+	"$1/bin/pip" install --quiet -r "$root/tests/requirements.txt"
+}
+
+# Prints the directory that holds pip, pytest and ruff.
+python_tools() {
+	local name
+	name=python-$(sha256sum "$root/tests/requirements.txt" | cut -c1-12)
+	cached "$name" install_python_tools
+	echo "$cache/$name/bin"
+}
+
+# unpack_wheel PACKAGE SHA256 DIRECTORY [UNZIP ARGUMENTS...]
+unpack_wheel() {
+	local tools
+	tools=$(python_tools)
+	mkdir -p "$3"
+	"$tools/pip" download --quiet --no-deps --no-cache-dir --only-binary :all: --dest "$3" \
+		--python-version 3.11 --requirement <(echo "$1 --hash=sha256:$2")
+	unzip -q "${@:4:1}" "$3"/*.whl "${@:5}" -d "$3"
+	rm "$3"/*.whl
+}
