@@ -1,0 +1,394 @@
+/*
+ * The CUDA runtime and driver calls that NCCL makes. Replacements declare only the
+ * leading parameters that they use, which the x86-64 calling convention allows.
+ */
+#include "runtime.h"
+
+#include <string.h>
+
+#include "device.h"
+#include "kernel.h"
+#include "layout.h"
+#include "stream.h"
+#include "util.h"
+
+enum {
+	OK = 0,
+	INVALID_VALUE = 1,
+	NO_MEMORY = 2,
+	INVALID_DEVICE = 101,
+	NOT_READY = 600,
+	UNSUPPORTED = 801
+};
+
+static __thread int current_device;
+
+static int succeed(void)
+{
+	return OK;
+}
+static int refuse(void)
+{
+	return UNSUPPORTED;
+}
+static int answer_zero(int *out)
+{
+	*out = 0;
+	return OK;
+}
+static int answer_same(void **out, void *in)
+{
+	*out = in;
+	return OK;
+}
+static int get_version(int *version)
+{
+	*version = 13000;
+	return OK;
+}
+
+int runtime_unsupported(const char *name)
+{
+	fprintf(stderr, "cpugpu: %s is not simulated\n", name);
+	return UNSUPPORTED;
+}
+
+static const char *error_text(int error)
+{
+	return error == UNSUPPORTED ? "not simulated by cpugpu" : "cpugpu error";
+}
+
+static int get_error_text(int error, const char **text)
+{
+	*text = error_text(error);
+	return OK;
+}
+
+/* Devices and contexts */
+
+void cpugpu_set_device(int device)
+{
+	current_device = device;
+}
+static int get_device(int *device)
+{
+	*device = current_device;
+	return OK;
+}
+static int get_device_count(int *count)
+{
+	*count = CPUGPU_DEVICES;
+	return OK;
+}
+static int get_device_handle(int *handle, int device)
+{
+	*handle = device;
+	return OK;
+}
+static int get_bus_id(char *text, int size, int device)
+{
+	device_bus_id(device, text, size);
+	return OK;
+}
+static int get_context(intptr_t *context)
+{
+	*context = current_device + 1;
+	return OK;
+}
+static int retain_context(intptr_t *context, int device)
+{
+	*context = device + 1;
+	return OK;
+}
+
+static int set_device(int device)
+{
+	if (device < 0 || device >= CPUGPU_DEVICES)
+		return INVALID_DEVICE;
+	current_device = device;
+	return OK;
+}
+
+static int set_context(intptr_t context)
+{
+	return context ? set_device(context - 1) : OK;
+}
+
+static int get_device_by_bus_id(int *device, const char *text)
+{
+	*device = device_by_bus_id(text);
+	return *device < 0 ? INVALID_DEVICE : OK;
+}
+
+/* One process drives one device, so the pid makes the UUID unique across "hosts". */
+static int get_uuid(char *uuid, int device)
+{
+	int words[4] = { DEVICE_PCI_DOMAIN, device, getpid() };
+
+	memcpy(uuid, words, sizeof(words));
+	return OK;
+}
+
+static int get_attribute(int *value, int attribute)
+{
+	enum { MULTIPROCESSORS = 16, COMPUTE_MAJOR = 75, MAX_SHARED_MEMORY = 97 };
+
+	*value = attribute == MULTIPROCESSORS	  ? 108
+		 : attribute == COMPUTE_MAJOR	  ? DEVICE_COMPUTE_MAJOR
+		 : attribute == MAX_SHARED_MEMORY ? 163 << 10
+						  : 0;
+	return OK;
+}
+
+static int get_properties(void *properties, int device)
+{
+	memset(properties, 0, SIZE(prop));
+	strcpy(AT(properties, prop_name), DEVICE_NAME);
+	*(size_t *)AT(properties, prop_memory) = 40ull << 30;
+	*(int *)AT(properties, prop_major) = DEVICE_COMPUTE_MAJOR;
+	return get_uuid(AT(properties, prop_uuid), device);
+}
+
+/* Memory */
+
+static int allocate(void **memory, size_t size)
+{
+	return posix_memalign(memory, 4096, size) ? NO_MEMORY : OK;
+}
+static int release(void *memory)
+{
+	free(memory);
+	return OK;
+}
+static int copy(void *to, const void *from, size_t size)
+{
+	memmove(to, from, size);
+	return OK;
+}
+static int fill(void *to, int byte, size_t size)
+{
+	memset(to, byte, size);
+	return OK;
+}
+static int create_pool(void **pool)
+{
+	static char the_pool;
+	*pool = &the_pool;
+	return OK;
+}
+
+static int release_async(void *memory, struct stream *stream)
+{
+	stream_submit(stream, free, memory);
+	return OK;
+}
+
+/* Copies and fills keep stream order by blocking the caller. */
+static int copy_async(void *to, const void *from, size_t size, UNUSED int kind,
+		      struct stream *stream)
+{
+	cpugpu_stream_synchronize(stream);
+	return copy(to, from, size);
+}
+
+static int fill_async(void *to, int byte, size_t size, struct stream *stream)
+{
+	cpugpu_stream_synchronize(stream);
+	return fill(to, byte, size);
+}
+
+struct pointer_attributes {
+	int type, device;
+	void *device_pointer, *host_pointer;
+};
+
+static int get_pointer_attributes(struct pointer_attributes *attributes, void *pointer)
+{
+	enum { DEVICE_MEMORY = 2 };
+
+	*attributes = (struct pointer_attributes){ DEVICE_MEMORY, current_device, pointer, NULL };
+	return OK;
+}
+
+/* Streams and events */
+
+static int create_stream(struct stream **stream)
+{
+	*stream = cpugpu_stream_create();
+	return OK;
+}
+static int destroy_stream(struct stream *stream)
+{
+	stream_destroy(stream);
+	return OK;
+}
+static int synchronize_stream(struct stream *stream)
+{
+	cpugpu_stream_synchronize(stream);
+	return OK;
+}
+static int get_stream_id(struct stream *stream, uint64_t *id)
+{
+	*id = (uintptr_t)stream;
+	return OK;
+}
+static int get_capture_status(UNUSED struct stream *stream, int *status)
+{
+	return answer_zero(status);
+}
+static int wait_for_event(struct stream *stream, struct mark *event)
+{
+	stream_wait_for(stream, *event);
+	return OK;
+}
+
+static int create_event(struct mark **event)
+{
+	*event = must(calloc(1, sizeof(**event)));
+	return OK;
+}
+static int record_event(struct mark *event, struct stream *stream)
+{
+	*event = stream_mark(stream);
+	return OK;
+}
+static int query_event(struct mark *event)
+{
+	return mark_reached(*event) ? OK : NOT_READY;
+}
+static int synchronize_event(struct mark *event)
+{
+	mark_await(*event);
+	return OK;
+}
+
+/* Launches */
+
+static int launch_host_function(struct stream *stream, void (*function)(void *), void *argument)
+{
+	stream_submit(stream, function, argument);
+	return OK;
+}
+
+static int get_function_attributes(void *attributes)
+{
+	return fill(attributes, 0, SIZE(func_attributes));
+}
+
+struct launch_config {
+	unsigned grid[3], block[3], shared_bytes;
+	struct stream *stream;
+};
+
+static int launch_kernel(const struct launch_config *config, UNUSED void *function,
+			 UNUSED void **parameters, void **extra)
+{
+	enum { END, BUFFER_POINTER, BUFFER_SIZE };
+	const void *arguments = NULL;
+	size_t size = 0;
+
+	for (; extra && (uintptr_t)extra[0] != END; extra += 2)
+		if ((uintptr_t)extra[0] == BUFFER_POINTER)
+			arguments = extra[1];
+		else if ((uintptr_t)extra[0] == BUFFER_SIZE)
+			size = *(size_t *)extra[1];
+	if (!arguments || size < SIZE(args))
+		return INVALID_VALUE;
+	kernel_launch(config->stream, arguments, size);
+	return OK;
+}
+
+/* NCCL resolves many driver functions that it goes on never to call. */
+static int get_entry_point_by_version(const char *name, void **function, UNUSED unsigned version,
+				      UNUSED uint64_t flags, int *status)
+{
+	*function = runtime_function(name) ?: (void *)refuse;
+	return status ? answer_zero(status) : OK;
+}
+
+/* CUDA 11 has no status parameter, so the register may hold anything. */
+static int get_entry_point(const char *name, void **function, uint64_t flags, int *status)
+{
+	return get_entry_point_by_version(name, function, 0, flags,
+					  HAS(prop_cuda12) ? status : NULL);
+}
+
+static const struct {
+	const char *name;
+	void *function;
+} functions[] = {
+	{ "cuCtxGetCurrent", get_context },
+	{ "cuCtxGetDevice", get_device },
+	{ "cuCtxSetCurrent", set_context },
+	{ "cuDeviceGet", get_device_handle },
+	{ "cuDeviceGetAttribute", get_attribute },
+	{ "cuDeviceGetCount", get_device_count },
+	{ "cuDeviceGetUuid", get_uuid },
+	{ "cuDevicePrimaryCtxRelease", succeed },
+	{ "cuDevicePrimaryCtxRetain", retain_context },
+	{ "cuGetErrorName", get_error_text },
+	{ "cuGetErrorString", get_error_text },
+	{ "cuInit", succeed },
+	{ "cuLaunchKernelEx", launch_kernel },
+	{ "cudaDeviceCanAccessPeer", answer_zero },
+	{ "cudaDeviceGetAttribute", get_attribute },
+	{ "cudaDeviceGetByPCIBusId", get_device_by_bus_id },
+	{ "cudaDeviceGetPCIBusId", get_bus_id },
+	{ "cudaDeviceSetLimit", succeed },
+	{ "cudaDriverGetVersion", get_version },
+	{ "cudaEventCreate", create_event },
+	{ "cudaEventCreateWithFlags", create_event },
+	{ "cudaEventDestroy", release },
+	{ "cudaEventQuery", query_event },
+	{ "cudaEventRecord", record_event },
+	{ "cudaEventSynchronize", synchronize_event },
+	{ "cudaFree", release },
+	{ "cudaFreeAsync", release_async },
+	{ "cudaFreeHost", release },
+	{ "cudaFuncGetAttributes", get_function_attributes },
+	{ "cudaFuncSetAttribute", succeed },
+	{ "cudaGetDevice", get_device },
+	{ "cudaGetDeviceCount", get_device_count },
+	{ "cudaGetDeviceProperties", get_properties },
+	{ "cudaGetDeviceProperties_v2", get_properties },
+	{ "cudaGetDriverEntryPoint", get_entry_point },
+	{ "cudaGetDriverEntryPointByVersion", get_entry_point_by_version },
+	{ "cudaGetErrorString", error_text },
+	{ "cudaGetFuncBySymbol", answer_same },
+	{ "cudaGetLastError", succeed },
+	{ "cudaHostAlloc", allocate },
+	{ "cudaHostGetDevicePointer", answer_same },
+	{ "cudaHostRegister", succeed },
+	{ "cudaHostUnregister", succeed },
+	{ "cudaLaunchHostFunc", launch_host_function },
+	{ "cudaMalloc", allocate },
+	{ "cudaMallocFromPoolAsync", allocate },
+	{ "cudaMemPoolCreate", create_pool },
+	{ "cudaMemPoolDestroy", succeed },
+	{ "cudaMemPoolSetAttribute", succeed },
+	{ "cudaMemcpy", copy },
+	{ "cudaMemcpyAsync", copy_async },
+	{ "cudaMemset", fill },
+	{ "cudaMemsetAsync", fill_async },
+	{ "cudaPointerGetAttributes", get_pointer_attributes },
+	{ "cudaRuntimeGetVersion", get_version },
+	{ "cudaSetDevice", set_device },
+	{ "cudaStreamCreateWithFlags", create_stream },
+	{ "cudaStreamDestroy", destroy_stream },
+	{ "cudaStreamGetCaptureInfo", get_capture_status },
+	{ "cudaStreamGetCaptureInfo_v2", get_capture_status },
+	{ "cudaStreamGetCaptureInfo_v3", get_capture_status },
+	{ "cudaStreamGetId", get_stream_id },
+	{ "cudaStreamIsCapturing", get_capture_status },
+	{ "cudaStreamSynchronize", synchronize_stream },
+	{ "cudaStreamWaitEvent", wait_for_event },
+	{ "cudaThreadExchangeStreamCaptureMode", succeed },
+};
+
+void *runtime_function(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
+		if (!strcmp(functions[i].name, name))
+			return functions[i].function;
+	return NULL;
+}

@@ -1,0 +1,100 @@
+/* nccl-job: starts one process per rank and supervises them. */
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "rank.h"
+
+/* Set only for ranks, which is how they know that they are not the launcher. */
+#define BOARD_FD_VARIABLE "NCCL_JOB_BOARD_FD"
+
+static struct board *map_board(int fd)
+{
+	struct board *board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	if (board == MAP_FAILED)
+		fail("mmap: %m");
+	return board;
+}
+
+static void set_number(const char *variable, int value)
+{
+	char text[16];
+
+	snprintf(text, sizeof(text), "%d", value);
+	setenv(variable, text, 1);
+}
+
+/* Ranks are exec'd, so each has its own address layout and environment as under torchrun. */
+static pid_t spawn_rank(char **argv, int rank, int board_fd)
+{
+	pid_t launcher = getpid(), pid = fork();
+
+	if (pid < 0)
+		fail("fork: %m");
+	if (pid)
+		return pid;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	set_number("RANK", rank);
+	set_number(BOARD_FD_VARIABLE, board_fd);
+	if (getppid() == launcher)
+		execv("/proc/self/exe", argv);
+	_exit(1);
+}
+
+/* Waits up to 10 ms for input; true once a whole line or EOF has been read. */
+static bool line_arrived(void)
+{
+	char byte;
+
+	while (poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, 10) > 0)
+		if (read(STDIN_FILENO, &byte, 1) != 1 || byte == '\n')
+			return true;
+	return false;
+}
+
+/* Runs the gates. Returns the first failure; exiting then kills the other ranks. */
+static int supervise(const struct options *options, struct board *board)
+{
+	int announced = 0, status;
+
+	for (int alive = options->ranks; alive;) {
+		if (waitpid(-1, &status, options->gate ? WNOHANG : 0) > 0) {
+			if (status)
+				return WIFEXITED(status) ? WEXITSTATUS(status)
+							 : 128 + WTERMSIG(status);
+			alive--;
+		} else if (board->gates_open < announced) {
+			board->gates_open += line_arrived();
+		} else if (board->arrivals == (announced + 1) * options->ranks) {
+			puts(announced++ ? "done" : "ready");
+		} else {
+			usleep(10000);
+		}
+	}
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	struct options options = parse_options(argc, argv);
+	const char *own_rank = getenv("RANK"), *inherited_fd = getenv(BOARD_FD_VARIABLE);
+
+	setlinebuf(stdout);
+	if (own_rank && inherited_fd) {
+		prctl(PR_SET_NAME, "nccl-rank");
+		run_rank(&options, map_board(atoi(inherited_fd)), atoi(own_rank));
+		return 0;
+	}
+
+	int fd = memfd_create("nccl-job", 0);
+
+	if (fd < 0 || ftruncate(fd, sizeof(struct board)))
+		fail("memfd: %m");
+	for (int rank = 0; rank < options.ranks; rank++)
+		printf("rank %d pid %d\n", rank, spawn_rank(argv, rank, fd));
+	return supervise(&options, map_board(fd));
+}

@@ -1,0 +1,104 @@
+#include "nccl.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+struct nccl_api nccl;
+
+static void *open_library(const char *name)
+{
+	void *library = dlopen(name, RTLD_NOW);
+
+	if (!library)
+		fail("%s", dlerror());
+	return library;
+}
+
+/* NCCL 2.27 takes a plugin's name but not its path, so the plugin is loaded here first. */
+static void load_oracle(const char *directory)
+{
+	static const char plugin[] = "libnccl-oracle.so";
+
+	open_library(plugin);
+	setenv("NCCL_PROFILER_PLUGIN", plugin, 1);
+	setenv("NCCL_ORACLE_DIR", directory, 1);
+}
+
+static void set_environment(const struct options *options, int rank)
+{
+	char host[32];
+
+	/* Ranks with different host ids talk through the proxy thread and sockets. */
+	snprintf(host, sizeof(host), "host%ld", rank / options->ranks_per_host);
+	setenv("NCCL_HOSTID", host, 1);
+	setenv("NCCL_SOCKET_IFNAME", "=lo", 1);
+	setenv("NCCL_IB_DISABLE", "1", 1);
+	setenv("NCCL_NET", "Socket", 1);
+	unsetenv("NCCL_COMM_ID");
+	setenv("NCCL_DEBUG", "WARN", 0);
+	if (options->split_share)
+		setenv("NCCL_COMM_SPLIT_SHARE_RESOURCES", "1", 1);
+}
+
+static void *find_function(void *library, const char *name)
+{
+	void *function = dlsym(library, name);
+
+	if (!function)
+		fail("%s", dlerror());
+	return function;
+}
+
+/* Finds a function that NCCL 2.28 added, which only a job that runs `op` must have. */
+static void *find_recent(void *library, const char *name, const struct options *options, enum op op)
+{
+	void *function = dlsym(library, name);
+
+	for (int i = 0; !function && i < options->nops; i++)
+		if (options->ops[i] == op)
+			fail("%s needs NCCL 2.28 or later: this library has no %s", op_names[op],
+			     name);
+	return function;
+}
+
+void nccl_load(const struct options *options, int rank)
+{
+	set_environment(options, rank);
+	if (options->oracle_dir)
+		load_oracle(options->oracle_dir);
+
+	void *library = open_library(options->library);
+
+	cpugpu_install(library);
+	cpugpu_set_device(rank % options->ranks_per_host);
+#define FIND(name) .name = find_function(library, "nccl" #name)
+	nccl = (struct nccl_api){
+		FIND(GetUniqueId),
+		FIND(CommInitRank),
+		FIND(CommSplit),
+		FIND(CommCount),
+		FIND(CommUserRank),
+		FIND(CommDestroy),
+		FIND(CommAbort),
+		FIND(GroupStart),
+		FIND(GroupEnd),
+		FIND(AllReduce),
+		FIND(AllGather),
+		FIND(ReduceScatter),
+		FIND(Broadcast),
+		FIND(Reduce),
+		FIND(Send),
+		FIND(Recv),
+		FIND(GetErrorString),
+		.AlltoAll = find_recent(library, "ncclAlltoAll", options, NCCL_ALL_TO_ALL),
+		.Gather = find_recent(library, "ncclGather", options, NCCL_GATHER),
+		.Scatter = find_recent(library, "ncclScatter", options, NCCL_SCATTER),
+	};
+#undef FIND
+}
+
+void nccl_check(int error, const char *call)
+{
+	if (error)
+		fail("%s: %s", call, nccl.GetErrorString(error));
+}

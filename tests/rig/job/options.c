@@ -1,0 +1,222 @@
+#include "options.h"
+
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "../cpugpu/cpugpu.h"
+#include "fail.h"
+#include "nccl.h"
+
+enum { MAX_RANKS = 64 };
+
+static const char usage[] =
+	"usage: nccl-job --lib LIBNCCL [options]\n"
+	"  --ranks N            processes, each with RANK in its environment (2)\n"
+	"  --ranks-per-host N   ranks on one host share memory and need no proxy (1)\n"
+	"  --op A,B,...         allreduce (default), allgather, reducescatter, broadcast,\n"
+	"                       reduce; sendrecv and alltoall, made of ncclSend and ncclRecv;\n"
+	"                       nccl-alltoall, nccl-gather and nccl-scatter (NCCL 2.28 and later)\n"
+	"  --size BYTES         of the count passed to NCCL; K, M, G (1M)\n"
+	"  --dtype NAME         float32 (default), bfloat16, float16, float64, int64, int32, int8\n"
+	"  --root RANK          of the ops that have one, modulo the communicator's size (0)\n"
+	"  --count N            repeats of the op list in each iteration (1)\n"
+	"  --group              put each iteration in one ncclGroupStart/End\n"
+	"  --split N            also run each iteration on one of N ncclCommSplit parts\n"
+	"  --split-share        the parts share their parent's resources\n"
+	"  --iters N            0 runs forever (5)\n"
+	"  --warmup N           unreported iterations that come first (0)\n"
+	"  --pause-ms MS        sleep after each iteration\n"
+	"  --compute-ms MS      GPU work queued ahead of each iteration; the host does not wait\n"
+	"  --slow-gpu RANK      launches on time, but its GPU work takes --delay-ms MS longer\n"
+	"  --straggler RANK     starts iterations --delay-ms MS late (100)\n"
+	"  --hang RANK          stops calling NCCL\n"
+	"  --mismatch RANK      calls a different op, or passes a smaller --mismatch-size BYTES\n"
+	"  --at K               first iteration that these four faults affect (0)\n"
+	"  --abort-ms MS        ncclCommAbort and exit 3 if an iteration takes longer\n"
+	"  --gate               print \"ready\" before and \"done\" after the iterations,\n"
+	"                       each time waiting for a line or EOF on stdin\n"
+	"  --oracle DIR         load the oracle plugin, which writes DIR/oracle.PID.jsonl\n"
+	"  --check              verify the results; ops that reduce need float32\n"
+	"  --quiet              do not report iterations\n";
+
+const char *const op_names[OPS] = {
+	[ALL_REDUCE] = "allreduce",
+	[ALL_GATHER] = "allgather",
+	[REDUCE_SCATTER] = "reducescatter",
+	[BROADCAST] = "broadcast",
+	[REDUCE] = "reduce",
+	[SEND_RECV] = "sendrecv",
+	[ALL_TO_ALL] = "alltoall",
+	[NCCL_ALL_TO_ALL] = "nccl-alltoall",
+	[NCCL_GATHER] = "nccl-gather",
+	[NCCL_SCATTER] = "nccl-scatter",
+};
+
+static const struct dtype dtypes[] = {
+	{ "float32", NCCL_FLOAT32, 4 }, { "bfloat16", NCCL_BFLOAT16, 2 },
+	{ "float16", NCCL_FLOAT16, 2 }, { "float64", NCCL_FLOAT64, 8 },
+	{ "int64", NCCL_INT64, 8 },	{ "int32", NCCL_INT32, 4 },
+	{ "int8", NCCL_INT8, 1 },
+};
+
+__attribute__((format(printf, 1, 2))) static _Noreturn void reject(const char *format, ...)
+{
+	char reason[512];
+	va_list values;
+
+	va_start(values, format);
+	vsnprintf(reason, sizeof(reason), format, values);
+	va_end(values);
+	fprintf(stderr, "nccl-job: %s (see --help)\n", reason);
+	exit(EXIT_USAGE);
+}
+
+static long parse_number(const char *text)
+{
+	static const char suffixes[] = "KMG";
+	char *end;
+	long value = strtol(text, &end, 10);
+	const char *suffix = *end ? strchr(suffixes, *end) : NULL;
+
+	if (end == text || value < 0 || value > 1L << 32 || end[suffix != NULL])
+		reject("bad number: %s", text);
+	return suffix ? value << 10 * (suffix - suffixes + 1) : value;
+}
+
+static const struct dtype *parse_dtype(const char *name)
+{
+	for (size_t i = 0; i < sizeof(dtypes) / sizeof(*dtypes); i++)
+		if (!strcmp(name, dtypes[i].name))
+			return &dtypes[i];
+	reject("bad dtype: %s", name);
+}
+
+static void parse_ops(struct options *options, const char *text)
+{
+	char *copy = strdup(text), *rest = copy;
+
+	options->nops = 0;
+	for (char *name; (name = strsep(&rest, ","));) {
+		enum op op = 0;
+
+		while (op < OPS && strcmp(name, op_names[op]) != 0)
+			op++;
+		if (op == OPS || options->nops == MAX_OPS)
+			reject("bad op list: %s", text);
+		options->ops[options->nops++] = op;
+	}
+	free(copy);
+}
+
+static bool any_op_reduces(const struct options *options)
+{
+	for (const enum op *op = options->ops; op < options->ops + options->nops; op++)
+		if (*op == ALL_REDUCE || *op == REDUCE_SCATTER || *op == REDUCE)
+			return true;
+	return false;
+}
+
+static void validate(const struct options *o)
+{
+	if (!o->library)
+		reject("--lib is required");
+	if (o->oracle_dir && access(o->oracle_dir, W_OK))
+		reject("cannot write to %s", o->oracle_dir);
+	if (o->ranks < 1 || o->ranks > MAX_RANKS || o->ranks_per_host < 1 ||
+	    o->ranks_per_host > CPUGPU_DEVICES)
+		reject("too few or too many ranks");
+	if (o->straggler >= o->ranks || o->slow_gpu >= o->ranks || o->hang >= o->ranks ||
+	    o->mismatch >= o->ranks)
+		reject("a fault names a rank that does not exist");
+	if (o->size % o->dtype->bytes || o->mismatch_size % o->dtype->bytes)
+		reject("sizes of %s must be multiples of %zu", o->dtype->name, o->dtype->bytes);
+	if (!o->count)
+		reject("--count must be at least 1");
+	if (o->mismatch_size > o->size)
+		reject("--mismatch-size must not exceed --size");
+	if (o->split_share && !o->split)
+		reject("--split-share needs --split");
+	if (o->check && o->dtype->nccl_type != NCCL_FLOAT32 && any_op_reduces(o))
+		reject("--check cannot verify %s sums: only float32 is computed", o->dtype->name);
+}
+
+struct options parse_options(int argc, char **argv)
+{
+	struct options o = {
+		.size = 1 << 20,
+		.count = 1,
+		.iterations = 5,
+		.ranks = 2,
+		.ranks_per_host = 1,
+		.straggler = NOBODY,
+		.slow_gpu = NOBODY,
+		.delay_ms = 100,
+		.hang = NOBODY,
+		.mismatch = NOBODY,
+	};
+	const char *ops = op_names[ALL_REDUCE], *dtype = dtypes[0].name;
+	bool help = false;
+	const struct setting {
+		const char *name, **text;
+		long *number;
+		bool *flag;
+	} settings[] = {
+		{ "lib", .text = &o.library },
+		{ "oracle", .text = &o.oracle_dir },
+		{ "op", .text = &ops },
+		{ "dtype", .text = &dtype },
+		{ "ranks", .number = &o.ranks },
+		{ "ranks-per-host", .number = &o.ranks_per_host },
+		{ "size", .number = &o.size },
+		{ "root", .number = &o.root },
+		{ "count", .number = &o.count },
+		{ "split", .number = &o.split },
+		{ "iters", .number = &o.iterations },
+		{ "warmup", .number = &o.warmup },
+		{ "pause-ms", .number = &o.pause_ms },
+		{ "straggler", .number = &o.straggler },
+		{ "delay-ms", .number = &o.delay_ms },
+		{ "hang", .number = &o.hang },
+		{ "mismatch", .number = &o.mismatch },
+		{ "mismatch-size", .number = &o.mismatch_size },
+		{ "at", .number = &o.at },
+		{ "abort-ms", .number = &o.abort_ms },
+		{ "compute-ms", .number = &o.compute_ms },
+		{ "slow-gpu", .number = &o.slow_gpu },
+		{ "group", .flag = &o.group },
+		{ "split-share", .flag = &o.split_share },
+		{ "gate", .flag = &o.gate },
+		{ "check", .flag = &o.check },
+		{ "quiet", .flag = &o.quiet },
+		{ "help", .flag = &help },
+	};
+	enum { SETTINGS = sizeof(settings) / sizeof(*settings) };
+	struct option table[SETTINGS + 1] = { 0 };
+
+	for (int i = 0; i < SETTINGS; i++)
+		table[i] = (struct option){ settings[i].name, !settings[i].flag, NULL, i };
+	for (int i; (i = getopt_long(argc, argv, "", table, NULL)) != -1;) {
+		if (i == '?') {
+			fputs(usage, stderr);
+			exit(EXIT_USAGE);
+		}
+		if (settings[i].text)
+			*settings[i].text = optarg;
+		else if (settings[i].flag)
+			*settings[i].flag = true;
+		else
+			*settings[i].number = parse_number(optarg);
+	}
+	if (help) {
+		fputs(usage, stdout);
+		exit(0);
+	}
+	if (optind < argc)
+		reject("unexpected argument: %s", argv[optind]);
+	parse_ops(&o, ops);
+	o.dtype = parse_dtype(dtype);
+	validate(&o);
+	return o;
+}

@@ -1,0 +1,46 @@
+/* nccl-job's command line. */
+#ifndef JOB_OPTIONS_H
+#define JOB_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum op {
+	ALL_REDUCE,
+	ALL_GATHER,
+	REDUCE_SCATTER,
+	BROADCAST,
+	REDUCE,
+	SEND_RECV,
+	ALL_TO_ALL,
+	NCCL_ALL_TO_ALL,
+	NCCL_GATHER,
+	NCCL_SCATTER,
+	OPS
+};
+
+enum { MAX_OPS = 32, NOBODY = -1 };
+
+extern const char *const op_names[OPS];
+
+struct dtype {
+	const char *name;
+	int nccl_type;
+	size_t bytes;
+};
+
+struct options {
+	const char *library, *oracle_dir;
+	const struct dtype *dtype;
+	enum op ops[MAX_OPS];
+	int nops;
+	long size, count, root, iterations, warmup, pause_ms, compute_ms;
+	long ranks, ranks_per_host, split;
+	long straggler, slow_gpu, delay_ms, hang, mismatch, mismatch_size, at, abort_ms;
+	bool group, split_share, check, gate, quiet;
+};
+
+/* Exits on --help and on a command line that makes no sense. */
+struct options parse_options(int argc, char **argv);
+
+#endif

@@ -1,0 +1,153 @@
+#include "rank.h"
+
+#include <time.h>
+
+#include "team.h"
+
+struct rank {
+	const struct options *options;
+	struct board *board;
+	int number;
+	struct stream *stream;
+	struct team teams[2]; /* all ranks, then this rank's part of the split */
+	int nteams;
+};
+
+static double now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+}
+
+static void sleep_ms(long ms)
+{
+	if (ms)
+		nanosleep(&(struct timespec){ ms / 1000, ms % 1000 * 1000000 }, NULL);
+}
+
+static void join(struct rank *self)
+{
+	const struct options *options = self->options;
+	struct board *board = self->board;
+	struct nccl_comm *world, *part;
+
+	if (self->number == 0) {
+		CHECK(nccl.GetUniqueId(&board->id));
+		board->id_published = true;
+	}
+	while (!board->id_published)
+		sleep_ms(1);
+	CHECK(nccl.CommInitRank(&world, options->ranks, board->id, self->number));
+	team_init(&self->teams[self->nteams++], options, world, self->stream);
+	if (!options->split)
+		return;
+	CHECK(nccl.CommSplit(world, self->number % options->split, self->number, &part, NULL));
+	team_init(&self->teams[self->nteams++], options, part, self->stream);
+}
+
+/* Does what a framework's watchdog does when a collective times out. */
+static void synchronize(struct rank *self, double start)
+{
+	while (self->options->abort_ms && !cpugpu_stream_idle(self->stream)) {
+		if (now_ms() - start > self->options->abort_ms) {
+			printf("rank %d aborting\n", self->number);
+			while (self->nteams)
+				CHECK(nccl.CommAbort(self->teams[--self->nteams].comm));
+			_exit(EXIT_ABORTED);
+		}
+		usleep(200);
+	}
+	cpugpu_stream_synchronize(self->stream);
+}
+
+static void call_ops(const struct options *options, struct team *team, bool mismatch)
+{
+	if (mismatch && options->mismatch_size)
+		team->count = options->mismatch_size / team->dtype->bytes;
+	if (options->group)
+		CHECK(nccl.GroupStart());
+	for (long n = 0; n < options->count * options->nops; n++) {
+		enum op op = options->ops[n % options->nops];
+
+		if (mismatch && !options->mismatch_size)
+			op = op == ALL_REDUCE ? REDUCE : ALL_REDUCE;
+		team_call(team, op, team->outputs[n % options->nops]);
+	}
+	if (options->group)
+		CHECK(nccl.GroupEnd());
+}
+
+/* Returns the milliseconds from the first call to the end of the last kernel. */
+static double iterate(struct rank *self, bool mismatch)
+{
+	const struct options *options = self->options;
+	struct team *end = self->teams + self->nteams;
+	double start = now_ms();
+
+	for (struct team *team = self->teams; team < end; team++)
+		call_ops(options, team, mismatch);
+	synchronize(self, start);
+
+	double elapsed = now_ms() - start;
+
+	for (struct team *team = self->teams; options->check && team < end; team++)
+		for (int i = 0; i < options->nops; i++)
+			team_verify_and_clear(team, options->ops[i], team->outputs[i]);
+	return elapsed;
+}
+
+static void run_iteration(struct rank *self, long iteration)
+{
+	const struct options *options = self->options;
+	bool faulty = iteration >= options->at;
+	long compute_ms = options->compute_ms;
+
+	if (faulty && self->number == options->hang) {
+		printf("rank %d hangs before iteration %ld\n", self->number, iteration);
+		for (;;)
+			pause();
+	}
+	if (faulty && self->number == options->straggler)
+		sleep_ms(options->delay_ms);
+	if (faulty && self->number == options->slow_gpu)
+		compute_ms += options->delay_ms;
+	cpugpu_stream_compute(self->stream, compute_ms);
+
+	double elapsed = iterate(self, faulty && self->number == options->mismatch);
+
+	if (!options->quiet)
+		printf("rank %d iteration %ld %.3f ms\n", self->number, iteration, elapsed);
+	sleep_ms(options->pause_ms);
+}
+
+/* Also a barrier: a rank that left early would turn a peer's stall into a socket error. */
+static void wait_at_gate(const struct rank *self, int gate)
+{
+	struct board *board = self->board;
+
+	board->arrivals++;
+	while (board->arrivals < gate * self->options->ranks ||
+	       (self->options->gate && board->gates_open < gate))
+		sleep_ms(1);
+}
+
+void run_rank(const struct options *options, struct board *board, int rank)
+{
+	struct rank self = { .options = options, .board = board, .number = rank };
+
+	nccl_load(options, rank);
+	self.stream = cpugpu_stream_create();
+	join(&self);
+
+	for (long i = 0; i < options->warmup; i++)
+		iterate(&self, false);
+	wait_at_gate(&self, 1);
+	for (long i = 0; i < options->iterations || !options->iterations; i++)
+		run_iteration(&self, i);
+	wait_at_gate(&self, 2);
+
+	while (self.nteams)
+		CHECK(nccl.CommDestroy(self.teams[--self.nteams].comm));
+}
