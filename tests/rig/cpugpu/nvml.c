@@ -10,14 +10,17 @@ int nvmlInit_v2(void)
 {
 	return OK;
 }
+
 int nvmlShutdown(void)
 {
 	return OK;
 }
+
 const char *nvmlErrorString(void)
 {
 	return "not simulated by cpugpu";
 }
+
 int nvmlDeviceGetCount_v2(unsigned *count)
 {
 	*count = CPUGPU_DEVICES;
@@ -80,15 +83,18 @@ int nvmlDeviceGetCurrPcieLinkGeneration(UNUSED intptr_t handle, unsigned *genera
 	*generation = 4;
 	return OK;
 }
+
 int nvmlDeviceGetCurrPcieLinkWidth(UNUSED intptr_t handle, unsigned *lanes)
 {
 	*lanes = 16;
 	return OK;
 }
+
 int nvmlDeviceGetNvLinkCapability(void)
 {
 	return NOT_SUPPORTED;
 }
+
 int nvmlDeviceGetFieldValues(void)
 {
 	return NOT_SUPPORTED;

@@ -27,20 +27,24 @@ static int succeed(void)
 {
 	return OK;
 }
+
 static int refuse(void)
 {
 	return UNSUPPORTED;
 }
+
 static int answer_zero(int *out)
 {
 	*out = 0;
 	return OK;
 }
+
 static int answer_same(void **out, void *in)
 {
 	*out = in;
 	return OK;
 }
+
 static int get_version(int *version)
 {
 	*version = 13000;
@@ -70,31 +74,37 @@ void cpugpu_set_device(int device)
 {
 	current_device = device;
 }
+
 static int get_device(int *device)
 {
 	*device = current_device;
 	return OK;
 }
+
 static int get_device_count(int *count)
 {
 	*count = CPUGPU_DEVICES;
 	return OK;
 }
+
 static int get_device_handle(int *handle, int device)
 {
 	*handle = device;
 	return OK;
 }
+
 static int get_bus_id(char *text, int size, int device)
 {
 	device_bus_id(device, text, size);
 	return OK;
 }
+
 static int get_context(intptr_t *context)
 {
 	*context = current_device + 1;
 	return OK;
 }
+
 static int retain_context(intptr_t *context, int device)
 {
 	*context = device + 1;
@@ -155,21 +165,32 @@ static int allocate(void **memory, size_t size)
 {
 	return posix_memalign(memory, 4096, size) ? NO_MEMORY : OK;
 }
+
 static int release(void *memory)
 {
 	free(memory);
 	return OK;
 }
+
 static int copy(void *to, const void *from, size_t size)
 {
 	memmove(to, from, size);
 	return OK;
 }
+
 static int fill(void *to, int byte, size_t size)
 {
 	memset(to, byte, size);
 	return OK;
 }
+
+/* NCCL 2.30 and 2.31 ask even without cuMem, and warn on every call that gets no answer. */
+static int get_granularity(size_t *bytes)
+{
+	*bytes = 2 << 20;
+	return OK;
+}
+
 static int create_pool(void **pool)
 {
 	static char the_pool;
@@ -217,25 +238,30 @@ static int create_stream(struct stream **stream)
 	*stream = cpugpu_stream_create();
 	return OK;
 }
+
 static int destroy_stream(struct stream *stream)
 {
 	stream_destroy(stream);
 	return OK;
 }
+
 static int synchronize_stream(struct stream *stream)
 {
 	cpugpu_stream_synchronize(stream);
 	return OK;
 }
+
 static int get_stream_id(struct stream *stream, uint64_t *id)
 {
 	*id = (uintptr_t)stream;
 	return OK;
 }
+
 static int get_capture_status(UNUSED struct stream *stream, int *status)
 {
 	return answer_zero(status);
 }
+
 static int wait_for_event(struct stream *stream, struct mark *event)
 {
 	stream_wait_for(stream, *event);
@@ -247,15 +273,18 @@ static int create_event(struct mark **event)
 	*event = must(calloc(1, sizeof(**event)));
 	return OK;
 }
+
 static int record_event(struct mark *event, struct stream *stream)
 {
 	*event = stream_mark(stream);
 	return OK;
 }
+
 static int query_event(struct mark *event)
 {
 	return mark_reached(*event) ? OK : NOT_READY;
 }
+
 static int synchronize_event(struct mark *event)
 {
 	mark_await(*event);
@@ -330,6 +359,7 @@ static const struct {
 	{ "cuGetErrorString", get_error_text },
 	{ "cuInit", succeed },
 	{ "cuLaunchKernelEx", launch_kernel },
+	{ "cuMemGetAllocationGranularity", get_granularity },
 	{ "cudaDeviceCanAccessPeer", answer_zero },
 	{ "cudaDeviceGetAttribute", get_attribute },
 	{ "cudaDeviceGetByPCIBusId", get_device_by_bus_id },

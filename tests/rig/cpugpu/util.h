@@ -14,14 +14,17 @@ static inline size_t min_size(size_t a, size_t b)
 {
 	return a < b ? a : b;
 }
+
 static inline size_t max_size(size_t a, size_t b)
 {
 	return a > b ? a : b;
 }
+
 static inline size_t div_up(size_t a, size_t b)
 {
 	return (a + b - 1) / b;
 }
+
 static inline size_t round_up(size_t a, size_t b)
 {
 	return div_up(a, b) * b;
