@@ -88,7 +88,7 @@ void cpugpu_install(void *libnccl)
 	if (!elf)
 		die("cannot read %s", map->l_name);
 	Elf_Data *symbols = symbol_table(elf, &strings);
-	layout_load(elf);
+	layout_load(elf, version);
 
 	protect_code(elf, map->l_addr, PROT_READ | PROT_WRITE | PROT_EXEC);
 	for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {

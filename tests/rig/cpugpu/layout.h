@@ -1,4 +1,5 @@
-/* Struct layouts, read from libnccl's DWARF so that one build serves every version. */
+/* The layouts of the structs that NCCL shares with the GPU, chosen at run time so that one build
+ * serves every version. */
 #ifndef CPUGPU_LAYOUT_H
 #define CPUGPU_LAYOUT_H
 
@@ -103,7 +104,8 @@ extern struct layout {
 #undef X
 } layout;
 
-void layout_load(Elf *libnccl);
+/* Fills in `layout`, or exits if this library's cannot be known. */
+void layout_load(Elf *libnccl, int nccl_version);
 uint64_t field_read(const void *object, struct field field);
 
 #define HAS(name) (layout.name.bits != 0)
