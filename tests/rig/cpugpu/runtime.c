@@ -153,7 +153,7 @@ static int get_attribute(int *value, int attribute)
 static int get_properties(void *properties, int device)
 {
 	memset(properties, 0, SIZE(prop));
-	strcpy(AT(properties, prop_name), DEVICE_NAME);
+	memcpy(AT(properties, prop_name), DEVICE_NAME, sizeof(DEVICE_NAME));
 	*(size_t *)AT(properties, prop_memory) = 40ull << 30;
 	*(int *)AT(properties, prop_major) = DEVICE_COMPUTE_MAJOR;
 	return get_uuid(AT(properties, prop_uuid), device);
