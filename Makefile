@@ -1,0 +1,67 @@
+# `make` builds build/commbpf. See README.md for the other targets.
+BUILD   ?= build
+ARCH    := $(shell uname -m)
+CLANG   ?= clang
+BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin:/sbin"; command -v bpftool || echo bpftool)
+CFLAGS  ?= -O2 -g
+
+WARNINGS   := -Wall -Wextra -Werror
+USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -pthread -Iuser -Iinclude -isystem $(BUILD)/bpf $(WARNINGS)
+BPF_FLAGS  := -target bpf -O2 -g $(WARNINGS) -Iinclude -Ivmlinux -DVMLINUX_H='"$(ARCH).h"' \
+	      -idirafter /usr/include/$(ARCH)-linux-gnu
+LIBRARIES  := -lbpf -ldw -lelf -lZydis -lyajl -lz -lm
+
+BPF_SOURCES  := $(wildcard bpf/*.bpf.c)
+SKELETONS    := $(BPF_SOURCES:%.bpf.c=$(BUILD)/%.skel.h)
+USER_SOURCES := $(filter-out user/target/machine_%,$(wildcard user/*/*.c user/libs/*/*.c)) \
+		user/target/machine_$(ARCH).c
+USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
+UNIT_SOURCES := $(wildcard tests/unit/test_*.c)
+UNIT_TESTS   := $(UNIT_SOURCES:%.c=$(BUILD)/%)
+
+.PHONY: all demo setup test test-programs test-matrix soak lint clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/commbpf
+
+$(BUILD)/commbpf: $(USER_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/%.o: %.c | $(SKELETONS)
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h include/*.h vmlinux/*.h)
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -c -o $@.debug $<
+	$(BPFTOOL) gen object $@ $@.debug
+
+$(BUILD)/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
+
+$(UNIT_TESTS): %: %.o $(filter-out $(BUILD)/user/cli/main.o,$(USER_OBJECTS))
+	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBRARIES) -lcmocka
+
+include tests/rig/rig.mk
+-include $(USER_OBJECTS:.o=.d) $(UNIT_TESTS:=.d)
+
+test-programs: all rig $(UNIT_TESTS)
+
+setup:
+	@scripts/setup
+
+demo: setup
+	@$(MAKE) --no-print-directory --silent -j$$(nproc) all rig
+	@scripts/demo
+
+test test-matrix soak: setup
+	@$(MAKE) --no-print-directory --silent -j$$(nproc) test-programs
+	@scripts/test $@ $(ARGS)
+
+lint: setup
+	@$(MAKE) --no-print-directory --silent $(SKELETONS)
+	@scripts/lint "$(USER_FLAGS)" "$(RIG_CFLAGS)" '$(subst ',,$(BPF_FLAGS))'
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/* What every library's probes share with the loader. A tap is one library in one process. */
+#ifndef TAP_H
+#define TAP_H
+
+#include <linux/types.h>
+
+#define MAX_TAPS 1024
+#define MAX_RINGS 8
+#define RING_BYTES (4 << 20)
+#define THREAD_NAME_BYTES 16
+
+/* A probe's cookie holds its tap and, below that, which of the library's sites it is. */
+#define COOKIE_SITE_BITS 8
+
+enum loss { LOSS_RING_FULL, LOSS_READ_FAILED, LOSS_LIST_TOO_LONG, LOSSES };
+
+struct tap_state {
+	__u32 live; /* probes are placed one by one; this starts and stops them all at once */
+	__u32 ring;
+	__u64 lost_total;
+	__u64 lost[LOSSES];
+};
+
+struct record_header {
+	__u64 time_ns; /* CLOCK_MONOTONIC */
+	__u32 lost;    /* the tap's losses so far, which tells the reader where a gap lies */
+	__u32 tid;
+	__u32 tap;
+	__u32 kind;
+	char thread_name[THREAD_NAME_BYTES];
+};
+
+#endif

@@ -1,0 +1,226 @@
+/*
+ * A communicator's members are known only at the end, so tasks are first counted by
+ * communicator, and rows that differ in nothing but that are then merged.
+ */
+#include "analysis/summary.h"
+
+#include <string.h>
+
+struct tally_key {
+	struct summary_kind kind;
+	uint64_t comm;
+};
+
+struct tally {
+	uint64_t comm;
+	uint64_t launch_only;
+	struct summary_row row;
+};
+
+struct summary summary_new(struct selection selection)
+{
+	return (struct summary){
+		.detail = DETAILS,
+		.selection = selection,
+		.members = members_new(),
+		.by_comm = TABLE_OF(struct tally_key),
+	};
+}
+
+static int64_t number_or_unknown(const struct span *span, enum span_number number)
+{
+	return span_has(span, number) ? span->numbers[number] : UNKNOWN;
+}
+
+static struct tally *tally_of(struct summary *summary, const struct span *task)
+{
+	int64_t bytes = number_or_unknown(task, SPAN_BYTES);
+	struct tally_key key = {
+		.kind.nranks = number_or_unknown(task, SPAN_NRANKS),
+		.kind.channels = number_or_unknown(task, SPAN_CHANNELS),
+		.kind.size_class = bytes > 0 ? 63 - __builtin_clzll(bytes)
+				   : bytes   ? UNKNOWN
+					     : SIZE_CLASS_EMPTY,
+		.comm = number_or_unknown(task, SPAN_COMM),
+	};
+
+	for (size_t i = 0; i < SPAN_WORDS; i++)
+		if (task->words[i])
+			memcpy(key.kind.words[i], task->words[i],
+			       strnlen(task->words[i], WORD_BYTES - 1));
+
+	struct tally *tally = table_obtain(&summary->by_comm, &key, sizeof(*tally));
+
+	tally->comm = key.comm;
+	tally->row.kind = key.kind;
+	return tally;
+}
+
+static void add_task(struct summary *summary, const struct span *task)
+{
+	struct tally *tally = tally_of(summary, task);
+	struct summary_row *row = &tally->row;
+	int64_t bytes = MAX(number_or_unknown(task, SPAN_BYTES), 0);
+	int64_t duration_ns = task->end_ns - task->start_ns;
+	int64_t wait_ns = number_or_unknown(task, SPAN_WAIT_NS);
+
+	row->calls++;
+	row->bytes += bytes;
+	row->unfinished += task->unfinished;
+	row->partial += task->partial;
+	if (task->unfinished || task->partial)
+		return;
+	if (strcmp(row->kind.words[SPAN_TIMING], TIMING_LAUNCH) == 0) {
+		tally->launch_only++;
+		return;
+	}
+	histogram_add(&row->durations, duration_ns);
+	row->moved_bytes += bytes;
+	row->moving_ns += duration_ns - MIN(MAX(wait_ns, 0), duration_ns);
+	row->lower_bound |= wait_ns == UNKNOWN;
+}
+
+static void add_end(struct summary *summary, const struct trace_end *end)
+{
+	summary->ends++;
+	summary->duration_ns = MAX(summary->duration_ns, end->time_ns);
+	summary->lost += end->lost;
+	for (size_t cause = 0; cause < LOSSES; cause++)
+		summary->lost_by_cause[cause] += end->lost_by_cause[cause];
+}
+
+void summary_add(void *context, struct event event)
+{
+	struct summary *summary = context;
+
+	switch (event.kind) {
+	case EVENT_START:
+		summary->starts++;
+		summary->detail = MIN(summary->detail, event.start->detail);
+		break;
+	case EVENT_PROCESS:
+		summary->processes++;
+		members_add_process(&summary->members, event.process);
+		break;
+	case EVENT_COMM:
+		members_add_comm(&summary->members, event.comm);
+		break;
+	case EVENT_SPAN:
+		if (span_is_task(event.span) && selection_has_span(&summary->selection, event.span))
+			add_task(summary, event.span);
+		break;
+	case EVENT_END:
+		add_end(summary, event.end);
+		break;
+	}
+}
+
+static int compare_numbers(int64_t a, int64_t b)
+{
+	return (a > b) - (a < b);
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct summary_row *a = left, *b = right;
+
+	return strcmp(a->kind.words[SPAN_LIB], b->kind.words[SPAN_LIB])
+		       ?: strcmp(a->kind.words[SPAN_OP], b->kind.words[SPAN_OP])
+		       ?: compare_numbers(b->kind.nranks, a->kind.nranks)
+		       ?: strverscmp(a->members ?: "", b->members ?: "")
+		       ?: compare_numbers(a->kind.size_class, b->kind.size_class)
+		       ?: memcmp(a->kind.words, b->kind.words, sizeof(a->kind.words))
+		       ?: compare_numbers(a->kind.channels, b->kind.channels);
+}
+
+static void absorb(struct summary_row *into, struct summary_row *from)
+{
+	into->calls += from->calls;
+	into->unfinished += from->unfinished;
+	into->partial += from->partial;
+	into->bytes += from->bytes;
+	into->moved_bytes += from->moved_bytes;
+	into->moving_ns += from->moving_ns;
+	into->lower_bound |= from->lower_bound;
+	histogram_merge(&into->durations, &from->durations);
+	histogram_free(&from->durations);
+}
+
+static void merge_alike(struct summary *summary)
+{
+	struct summary_row *rows = summary->rows.items;
+	size_t last = 0;
+
+	if (!summary->rows.count)
+		return;
+	qsort(rows, summary->rows.count, sizeof(*rows), compare_rows);
+	for (size_t i = 1; i < summary->rows.count; i++)
+		if (compare_rows(&rows[last], &rows[i]) == 0)
+			absorb(&rows[last], &rows[i]);
+		else
+			rows[++last] = rows[i];
+	summary->rows.count = last + 1;
+}
+
+void summary_finish(struct summary *summary)
+{
+	struct tally *tally;
+
+	table_for_each(&summary->by_comm, tally) {
+		tally->row.members = members_of(&summary->members, tally->comm);
+		if (selection_has_comm(&summary->selection, tally->comm, tally->row.members)) {
+			vector_push(&summary->rows, tally->row);
+			summary->launch_only += tally->launch_only;
+		} else {
+			histogram_free(&tally->row.durations);
+		}
+	}
+	table_clear(&summary->by_comm, free);
+	merge_alike(summary);
+	summary->complete = summary->starts && summary->starts == summary->ends;
+}
+
+static void release_tally(void *value)
+{
+	struct tally *tally = value;
+
+	histogram_free(&tally->row.durations);
+	free(tally);
+}
+
+void summary_free(struct summary *summary)
+{
+	vector_for_each(&summary->rows, row)
+		histogram_free(&row->durations);
+	free(summary->rows.items);
+	table_clear(&summary->by_comm, release_tally);
+	members_free(&summary->members);
+}
+
+/* For these, a task's count is one rank's share of the whole. */
+static bool counts_a_share(const char *op)
+{
+	static const char *const ops[] = { "allgather", "reducescatter", "alltoall", "gather",
+					   "scatter" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(ops); i++)
+		if (strcmp(op, ops[i]) == 0)
+			return true;
+	return false;
+}
+
+bool summary_bandwidth(const struct summary_row *row, struct bandwidth *bandwidth)
+{
+	const char *op = row->kind.words[SPAN_OP];
+	bool shares = counts_a_share(op), reduces_all = strcmp(op, "allreduce") == 0;
+	double n = row->kind.nranks;
+
+	if (!row->moving_ns || !row->moved_bytes || ((shares || reduces_all) && n < 1))
+		return false;
+	/* A byte in a nanosecond is one GB/s. */
+	bandwidth->algorithm = row->moved_bytes * (shares ? n : 1) / row->moving_ns;
+	bandwidth->bus = bandwidth->algorithm * (reduces_all ? 2 * (n - 1) / n
+						 : shares    ? (n - 1) / n
+							     : 1);
+	return true;
+}

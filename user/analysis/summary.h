@@ -1,0 +1,63 @@
+/* Totals and percentiles of a trace's tasks. Its memory does not grow with their number. */
+#ifndef ANALYSIS_SUMMARY_H
+#define ANALYSIS_SUMMARY_H
+
+#include "analysis/histogram.h"
+#include "analysis/members.h"
+#include "analysis/selection.h"
+#include "util/vector.h"
+
+/* The size class of a task that carries nothing. */
+#define SIZE_CLASS_EMPTY (-2)
+
+/* What the tasks of a row have in common. What is not known is "" or UNKNOWN. */
+struct summary_kind {
+	char words[SPAN_WORDS][WORD_BYTES];
+	int64_t nranks, size_class, channels;
+};
+
+struct summary_row {
+	struct summary_kind kind;
+	const char *members; /* or NULL */
+	uint64_t calls, unfinished, partial;
+	long double bytes;
+
+	/* Only of the tasks whose whole execution was seen: */
+	struct histogram durations;
+	long double moved_bytes, moving_ns;
+	bool lower_bound; /* moving_ns includes waiting */
+};
+
+struct summary {
+	/* Results, which hold after summary_finish(): */
+	VECTOR(struct summary_row) rows; /* in the order to show them */
+	bool complete;			 /* every trace has its end */
+	uint64_t lost, lost_by_cause[LOSSES];
+	int64_t duration_ns; /* of the longest trace that has its end */
+	size_t processes;
+	enum detail detail;   /* the least among the traces */
+	uint64_t launch_only; /* tasks that ended with no proxy op */
+
+	struct selection selection;
+	struct members members;
+	struct table by_comm;
+	size_t starts, ends;
+};
+
+struct summary summary_new(struct selection selection);
+
+/* A sink's function; `summary` is a `struct summary`. */
+void summary_add(void *summary, struct event event);
+
+void summary_finish(struct summary *summary);
+void summary_free(struct summary *summary);
+
+/* In decimal GB/s, as nccl-tests defines them. */
+struct bandwidth {
+	double algorithm, bus;
+};
+
+/* Returns false if the row has no time or no size to work them out from. */
+bool summary_bandwidth(const struct summary_row *row, struct bandwidth *bandwidth);
+
+#endif

@@ -1,0 +1,205 @@
+/*
+ * Spans of one kind share a bundle of lanes, which widens only while they overlap. A viewer
+ * orders lanes by tid, so tids are chosen to make a process read from cause to effect:
+ *
+ *   calls                 for each calling thread
+ *   groups, tasks         for each communicator
+ *   ch0 send, its steps   for each proxy thread, channel and direction
+ *   idle, sleep, append   for each proxy thread
+ *
+ * A lane whose tid is taken gets the next free one, so the spacing below affects only the order.
+ */
+#include "formats/lanes.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "util/text.h"
+#include "util/vector.h"
+
+enum {
+	PROCESS_TIDS = 100000,
+	FIRST_COMM_TID = 1000,
+	COMM_TIDS = 300,
+	FIRST_PROXY_TID = 10000,
+	PROXY_TIDS = 11000,
+	DIRECTION_TIDS = 80,
+	SLOT_TIDS = 8,
+	CHANNELS = 64,
+	COMMS = (FIRST_PROXY_TID - FIRST_COMM_TID) / COMM_TIDS,
+	PROXIES = (PROCESS_TIDS - FIRST_PROXY_TID) / PROXY_TIDS,
+};
+
+enum role { CALLS, GROUPS, LAUNCHED_GROUPS, TASKS, LAUNCHES, OPS, STEPS, CONTROL };
+
+struct bundle_key {
+	uint64_t owner; /* a thread or a communicator */
+	uint32_t process;
+	uint32_t part; /* a channel or a rank */
+	uint32_t role;
+	uint16_t sends, slot;
+};
+
+struct lane {
+	uint32_t tid;
+	int64_t free_from_ns;
+};
+
+typedef VECTOR(struct lane) bundle;
+
+struct lanes lanes_new(void)
+{
+	return (struct lanes){ TABLE_OF(struct bundle_key), TABLE_OF(struct bundle_key),
+			       TABLE_OF(uint64_t) };
+}
+
+static bool belongs_to_comm(enum role role)
+{
+	return role >= GROUPS && role <= LAUNCHES;
+}
+
+static enum role role_of(const struct span *span)
+{
+	/* Launches run ahead of what is executing; among it they would widen the bundle. */
+	bool launch = span->start_ns == span->end_ns;
+
+	switch (span->category) {
+	case SPAN_GROUP:
+		return launch ? LAUNCHED_GROUPS : GROUPS;
+	case SPAN_COLL:
+	case SPAN_P2P:
+		return launch ? LAUNCHES : TASKS;
+	case SPAN_PROXY:
+		return OPS;
+	case SPAN_STEP:
+		return STEPS;
+	case SPAN_CTRL:
+		return CONTROL;
+	default:
+		return CALLS;
+	}
+}
+
+static struct bundle_key key_of(const struct span *span)
+{
+	enum role role = role_of(span);
+
+	if (belongs_to_comm(role))
+		return (struct bundle_key){ span->numbers[SPAN_COMM],
+					    span->process,
+					    span->numbers[SPAN_RANK],
+					    role,
+					    0,
+					    0 };
+	return (struct bundle_key){
+		span->place.tid,   span->process,   span->numbers[SPAN_CHANNEL], role,
+		span->place.sends, span->place.slot
+	};
+}
+
+/* Numbers a process's communicators, or its proxy threads, as they appear. */
+static uint32_t ordinal_of(struct lanes *lanes, const struct bundle_key *key)
+{
+	bool comm = belongs_to_comm(key->role);
+	struct bundle_key all = { .process = key->process, .role = comm };
+	struct bundle_key one = { key->owner, key->process, comm ? key->part : 0, comm, .slot = 1 };
+	uint32_t *count = table_obtain(&lanes->ordinals, &all, sizeof(*count));
+	uint32_t *from_one = table_obtain(&lanes->ordinals, &one, sizeof(*from_one));
+
+	if (!*from_one)
+		*from_one = ++*count;
+	return *from_one - 1;
+}
+
+static uint32_t place_in_process(struct lanes *lanes, const struct bundle_key *key)
+{
+	static const uint32_t in_comm[] = {
+		[GROUPS] = 0, [TASKS] = 50, [LAUNCHED_GROUPS] = 280, [LAUNCHES] = 290
+	};
+
+	if (key->role == CALLS)
+		return 1;
+	if (belongs_to_comm(key->role))
+		return FIRST_COMM_TID + ordinal_of(lanes, key) % COMMS * COMM_TIDS +
+		       in_comm[key->role];
+
+	uint32_t proxy = FIRST_PROXY_TID + ordinal_of(lanes, key) % PROXIES * PROXY_TIDS;
+	uint32_t direction =
+		key->role == CONTROL ? 2 * CHANNELS : 2 * (key->part % CHANNELS) + !key->sends;
+
+	return proxy + direction * DIRECTION_TIDS +
+	       (key->role == OPS ? 0 : 2 + key->slot) * SLOT_TIDS;
+}
+
+static void name_lane(const struct bundle_key *key, const struct span *span, size_t index,
+		      char *name)
+{
+	static const char *const comm_roles[] = { [GROUPS] = "groups",
+						  [TASKS] = "collectives, p2p",
+						  [LAUNCHED_GROUPS] = "launched groups",
+						  [LAUNCHES] = "launches" };
+	const char *direction = key->sends ? "send" : "recv";
+	char role[40], more[24] = "", thread[THREAD_NAME_BYTES];
+
+	if (index)
+		snprintf(more, sizeof(more), " #%zu", index + 1);
+	if (belongs_to_comm(key->role)) {
+		snprintf(name, LANE_NAME_BYTES, "%s%s [comm %04" PRIx64 " rank %u]",
+			 comm_roles[key->role], more, key->owner >> 48, key->part);
+		return;
+	}
+	if (key->role == OPS)
+		snprintf(role, sizeof(role), "ch%u %s", key->part, direction);
+	else if (key->role == STEPS)
+		snprintf(role, sizeof(role), "ch%u %s slot %u", key->part, direction, key->slot);
+	else
+		snprintf(role, sizeof(role), "%s",
+			 key->role == CALLS ? "calls"
+			 : key->slot	    ? "sleep, append"
+					    : "idle");
+	text_copy(thread, sizeof(thread), span->place.thread_name, sizeof(thread));
+	snprintf(name, LANE_NAME_BYTES, "%s%s [%s/%u]", role, more, thread, span->place.tid);
+}
+
+static uint32_t take_tid(struct lanes *lanes, uint64_t tid)
+{
+	while (table_get(&lanes->taken, &tid))
+		tid++;
+	table_put(&lanes->taken, &tid, lanes);
+	return tid;
+}
+
+uint32_t lanes_place(struct lanes *lanes, const struct span *span, char name[LANE_NAME_BYTES])
+{
+	struct bundle_key key = key_of(span);
+	bundle *alike = table_obtain(&lanes->bundles, &key, sizeof(*alike));
+	bool instant = key.role == LAUNCHED_GROUPS || key.role == LAUNCHES;
+
+	*name = '\0';
+	vector_for_each(alike, lane)
+		if (instant || lane->free_from_ns <= span->start_ns) {
+			lane->free_from_ns = span->end_ns;
+			return lane->tid;
+		}
+
+	uint32_t wanted = alike->count ? alike->items[alike->count - 1].tid
+				       : key.process * PROCESS_TIDS + place_in_process(lanes, &key);
+
+	name_lane(&key, span, alike->count, name);
+	return vector_push(alike, { take_tid(lanes, wanted), span->end_ns })->tid;
+}
+
+static void release_bundle(void *value)
+{
+	bundle *alike = value;
+
+	free(alike->items);
+	free(alike);
+}
+
+void lanes_free(struct lanes *lanes)
+{
+	table_clear(&lanes->bundles, release_bundle);
+	table_clear(&lanes->ordinals, free);
+	table_clear(&lanes->taken, NULL);
+}

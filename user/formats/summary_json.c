@@ -1,0 +1,85 @@
+#include <inttypes.h>
+
+#include "formats/json.h"
+#include "formats/summary_formats.h"
+#include "formats/trace_schema.h"
+
+enum { SUMMARY_FORMAT = 1 };
+
+static void put_word(yajl_gen json, const struct summary_kind *kind, enum span_word word)
+{
+	if (*kind->words[word])
+		json_text(json, word_keys[word], kind->words[word]);
+}
+
+static void put_if_known(yajl_gen json, const char *key, int64_t value)
+{
+	if (value >= 0)
+		json_integer(json, key, value);
+}
+
+static void put_key_of_row(yajl_gen json, const struct summary_row *row)
+{
+	put_word(json, &row->kind, SPAN_LIB);
+	put_word(json, &row->kind, SPAN_OP);
+	put_if_known(json, "nranks", row->kind.nranks);
+	if (row->members)
+		json_text(json, "members", row->members);
+	put_if_known(json, "size_class", row->kind.size_class);
+	put_word(json, &row->kind, SPAN_DTYPE);
+	put_word(json, &row->kind, SPAN_ALGO);
+	put_word(json, &row->kind, SPAN_PROTO);
+	put_if_known(json, "channels", row->kind.channels);
+	put_word(json, &row->kind, SPAN_TIMING);
+}
+
+static void put_row(yajl_gen json, const struct summary_row *row)
+{
+	const struct histogram *durations = &row->durations;
+	struct bandwidth rate;
+
+	json_open_object(json, NULL);
+	put_key_of_row(json, row);
+	json_integer(json, "calls", row->calls);
+	if (row->kind.size_class != UNKNOWN)
+		json_number(json, "bytes", "%.0Lf", row->bytes);
+	json_integer(json, "unfinished", row->unfinished);
+	json_integer(json, "partial", row->partial);
+	json_integer(json, "timed", durations->count);
+	if (durations->count) {
+		json_time(json, "time_us", durations->sum);
+		json_time(json, "p50_us", histogram_percentile(durations, 50));
+		json_time(json, "p99_us", histogram_percentile(durations, 99));
+		json_time(json, "stddev_us", histogram_deviation(durations));
+	}
+	if (summary_bandwidth(row, &rate)) {
+		json_number(json, "algbw", "%.6g", rate.algorithm);
+		json_number(json, "busbw", "%.6g", rate.bus);
+		json_flag(json, "lower_bound", row->lower_bound);
+	}
+	json_close_object(json);
+}
+
+void summary_print_json(const struct summary *summary, FILE *out)
+{
+	yajl_gen json = json_new(out, true);
+
+	json_open_object(json, NULL);
+	json_integer(json, "format", SUMMARY_FORMAT);
+	json_flag(json, "complete", summary->complete);
+	if (summary->complete) {
+		json_number(json, "lost", "%" PRIu64, summary->lost);
+		json_time(json, "duration_us", summary->duration_ns);
+	} else {
+		json_null(json, "lost");
+	}
+	if (summary->detail < DETAILS)
+		json_text(json, "detail", detail_names[summary->detail]);
+	json_integer(json, "processes", summary->processes);
+	json_open_array(json, "ops");
+	vector_for_each(&summary->rows, row)
+		put_row(json, row);
+	json_close_array(json);
+	json_close_object(json);
+	yajl_gen_free(json);
+}

@@ -1,0 +1,143 @@
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "formats/grid.h"
+#include "formats/summary_formats.h"
+#include "formats/units.h"
+
+enum { LONGEST_MEMBERS = 24 };
+
+static const struct grid_column columns[] = {
+	{ "op", false },   { "ranks", false },	{ "size", true }, { "type", false },
+	{ "algo", false }, { "proto", false },	{ "ch", true },	  { "calls", true },
+	{ "bytes", true }, { "p50", true },	{ "p99", true },  { "algbw", true },
+	{ "busbw", true }, { "timing", false },
+};
+
+static void add_ranks(struct grid *grid, const struct summary_row *row)
+{
+	const char *members = row->members;
+
+	if (members && strlen(members) > LONGEST_MEMBERS)
+		grid_add(grid, "%.*s... (%" PRId64 ")", LONGEST_MEMBERS - 10, members,
+			 row->kind.nranks);
+	else if (members || row->kind.nranks == UNKNOWN)
+		grid_add(grid, "%s", members ?: "");
+	else
+		grid_add(grid, "n=%" PRId64, row->kind.nranks);
+}
+
+static void add_kind(struct grid *grid, const struct summary_row *row)
+{
+	const struct summary_kind *kind = &row->kind;
+
+	grid_add(grid, "%s", kind->words[SPAN_OP]);
+	add_ranks(grid, row);
+	grid_add(grid, "%s",
+		 kind->size_class == UNKNOWN		? ""
+		 : kind->size_class == SIZE_CLASS_EMPTY ? "0 B"
+							: units_bytes(exp2(kind->size_class)).text);
+	grid_add(grid, "%s", kind->words[SPAN_DTYPE]);
+	grid_add(grid, "%s", kind->words[SPAN_ALGO]);
+	grid_add(grid, "%s", kind->words[SPAN_PROTO]);
+	/* With no precision, zero prints as nothing. */
+	grid_add(grid, "%.0" PRId64, MAX(kind->channels, 0));
+}
+
+/* Returns whether a bandwidth was marked as a lower bound. */
+static bool add_figures(struct grid *grid, const struct summary_row *row)
+{
+	const struct histogram *durations = &row->durations;
+	struct bandwidth rate;
+	bool has_rate = summary_bandwidth(row, &rate);
+	const char *mark = has_rate && row->lower_bound ? ">" : "";
+
+	grid_add(grid, "%" PRIu64, row->calls);
+	grid_add(grid, "%s", row->kind.size_class == UNKNOWN ? "" : units_bytes(row->bytes).text);
+	grid_add(grid, "%s",
+		 durations->count ? units_time(histogram_percentile(durations, 50)).text : "");
+	grid_add(grid, "%s",
+		 durations->count ? units_time(histogram_percentile(durations, 99)).text : "");
+	grid_add(grid, "%s%s", mark, has_rate ? units_plain(rate.algorithm).text : "");
+	grid_add(grid, "%s%s", mark, has_rate ? units_plain(rate.bus).text : "");
+	grid_add(grid, "%s", row->kind.words[SPAN_TIMING]);
+	return *mark;
+}
+
+static void print_launch_note(const struct summary *summary, FILE *out)
+{
+	fprintf(out,
+		"Only the launch was seen, not how long it ran, for %" PRIu64 " of the calls: ",
+		summary->launch_only);
+	fputs(summary->detail == DETAIL_COLL
+		      ? "--detail coll leaves out the proxy ops that time them.\n"
+		      : "they had no proxy op, as between ranks that share memory or NVLink.\n",
+	      out);
+}
+
+static void print_rows(const struct summary *summary, FILE *out)
+{
+	struct grid grid = { .columns = columns, .column_count = ARRAY_SIZE(columns) };
+	uint64_t unfinished = 0, partial = 0;
+	bool lower_bound = false;
+
+	vector_for_each(&summary->rows, row) {
+		add_kind(&grid, row);
+		lower_bound |= add_figures(&grid, row);
+		unfinished += row->unfinished;
+		partial += row->partial;
+	}
+	grid_print(&grid, out);
+
+	fputs("\nEach size stands for calls from that size to just under twice it. Calls and bytes "
+	      "are summed over ranks.\n",
+	      out);
+	if (lower_bound)
+		fputs("Bandwidth is in GB/s; > marks a lower bound, as the time includes waiting "
+		      "for "
+		      "GPUs and peers.\n",
+		      out);
+	if (summary->launch_only)
+		print_launch_note(summary, out);
+	if (unfinished)
+		fprintf(out, "Unfinished at the end, so counted but not timed: %" PRIu64 ".\n",
+			unfinished);
+	if (partial)
+		fprintf(out, "Seen only in part, so counted but not timed: %" PRIu64 ".\n",
+			partial);
+}
+
+static void print_losses(const struct summary *summary, FILE *out)
+{
+	const char *separator = " (";
+
+	if (!summary->complete && !summary->lost) {
+		fputs("Events lost: unknown, because the trace is cut short.\n", out);
+		return;
+	}
+	fprintf(out, "Events lost: %" PRIu64, summary->lost);
+	for (size_t cause = 0; cause < LOSSES; cause++)
+		if (summary->lost_by_cause[cause]) {
+			fprintf(out, "%s%s %" PRIu64, separator, loss_names[cause],
+				summary->lost_by_cause[cause]);
+			separator = ", ";
+		}
+	fprintf(out, "%s%s.\n", *separator == ',' ? ")" : "",
+		summary->complete ? "" : " or more, because a trace is cut short");
+}
+
+void summary_print_text(const struct summary *summary, FILE *out)
+{
+	fprintf(out, "%zu process%s", summary->processes, summary->processes == 1 ? "" : "es");
+	if (summary->complete)
+		fprintf(out, ", traced for %s", units_time(summary->duration_ns).text);
+	fputs("\n\n", out);
+	if (summary->rows.count)
+		print_rows(summary, out);
+	else
+		fputs("No collective, send or receive was seen being launched: the job may be idle "
+		      "or stalled.\n",
+		      out);
+	print_losses(summary, out);
+}

@@ -1,0 +1,365 @@
+#include "formats/trace_reader.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "formats/json_events.h"
+#include "formats/trace_schema.h"
+#include "util/table.h"
+#include "util/text.h"
+
+/* Small enough that a time and a duration can be added. */
+#define LONGEST_NS (INT64_MAX / 2)
+
+/* clang-format off */
+#define OTHER_FIELDS(X) \
+	X(PHASE, "ph", false) X(NAME, "name", false) X(CATEGORY, "cat", false) \
+	X(PROCESS, "pid", false) X(TIME, "ts", false) X(DURATION, "dur", false) \
+	X(UNFINISHED, "unfinished", true) X(PARTIAL, "partial", true) \
+	X(FORMAT, "format", true) X(DETAIL, "detail", true) \
+	X(EPOCH, "epoch_ns", true) X(MONOTONIC, "monotonic_ns", true) \
+	X(HOST, "host", true) X(PID, "pid", true) X(COMMAND, "command", true) \
+	X(WORLD_RANK, "world_rank", true) X(DEVICE, "device", true) X(BUS_ID, "bus_id", true) \
+	X(REASON, "reason", true) X(LOST, "lost", true)
+
+enum field {
+#define X(name, key, in_args) name,
+	OTHER_FIELDS(X)
+#undef X
+	NUMBERS,
+	WORDS = NUMBERS + SPAN_NUMBERS,
+	LOSS_CAUSES = WORDS + SPAN_WORDS,
+	FIELDS = LOSS_CAUSES + LOSSES
+};
+/* clang-format on */
+
+struct reader {
+	struct sink sink;
+	struct json_field fields[FIELDS];
+	struct table processes; /* the new numbers of the current trace's */
+	uint32_t process_count;
+	bool started;
+
+	/* The getters below note the event's first bad field here, and go on. */
+	const struct json_field *bad_field;
+	const char *expected;
+};
+
+static int64_t reject(struct reader *reader, const struct json_field *field, const char *expected)
+{
+	if (!reader->bad_field) {
+		reader->bad_field = field;
+		reader->expected = expected;
+	}
+	return 0;
+}
+
+static bool has(const struct reader *reader, enum field field)
+{
+	return reader->fields[field].type != JSON_ABSENT;
+}
+
+static const char *text_of(const struct reader *reader, enum field field)
+{
+	return reader->fields[field].type == JSON_STRING ? reader->fields[field].text : "";
+}
+
+/* Other tools rewrite 1000 as 1e3 or 1000.0. A long double holds every int64_t exactly. */
+static long double number_of(const struct json_field *field)
+{
+	return field->type == JSON_NUMBER ? strtold(field->text, NULL) : NAN;
+}
+
+static int64_t get_integer(struct reader *reader, enum field index, int64_t least, int64_t most)
+{
+	const struct json_field *field = &reader->fields[index];
+	long double value = number_of(field);
+
+	if (value >= least && value <= most && value == (int64_t)value)
+		return value;
+	return reject(reader, field, "a whole number in range");
+}
+
+static int64_t get_optional(struct reader *reader, enum field index, int64_t most, int64_t absent)
+{
+	return has(reader, index) ? get_integer(reader, index, 0, most) : absent;
+}
+
+static int64_t get_time_ns(struct reader *reader, enum field index)
+{
+	long double ns = 1000 * number_of(&reader->fields[index]);
+
+	if (ns >= 0 && ns <= LONGEST_NS)
+		return llroundl(ns);
+	return reject(reader, &reader->fields[index], "a time in microseconds");
+}
+
+static uint64_t get_hex(struct reader *reader, enum field index)
+{
+	uint64_t value;
+
+	if (text_to_hex(text_of(reader, index), &value))
+		return value;
+	return reject(reader, &reader->fields[index], "a hex string such as \"0x1f\"");
+}
+
+static const char *get_word(struct reader *reader, enum field index)
+{
+	const char *word = text_of(reader, index);
+
+	if (*word && strlen(word) < WORD_BYTES && text_is_word(word))
+		return word;
+	if (has(reader, index))
+		reject(reader, &reader->fields[index], "a short word");
+	return NULL;
+}
+
+static bool get_flag(struct reader *reader, enum field index)
+{
+	enum json_type type = reader->fields[index].type;
+
+	if (type != JSON_ABSENT && type != JSON_TRUE && type != JSON_FALSE)
+		reject(reader, &reader->fields[index], "true or false");
+	return type == JSON_TRUE;
+}
+
+static uint32_t get_process(struct reader *reader)
+{
+	uint64_t stored = get_integer(reader, PROCESS, 0, UINT32_MAX);
+	uint32_t *number = table_obtain(&reader->processes, &stored, sizeof(*number));
+
+	if (!*number)
+		*number = ++reader->process_count;
+	return *number;
+}
+
+/* Returns `count` if it is not there. */
+static size_t index_of(const char *name, const char *const *names, size_t count)
+{
+	size_t index = 0;
+
+	while (index < count && strcmp(names[index], name) != 0)
+		index++;
+	return index;
+}
+
+static void deliver(const struct reader *reader, struct event event)
+{
+	if (!reader->bad_field)
+		sink_deliver(&reader->sink, event);
+}
+
+static int64_t get_span_number(struct reader *reader, enum span_number number)
+{
+	enum field field = NUMBERS + number;
+
+	switch (number_keys[number].encoding) {
+	case AS_HEX_STRING:
+		return get_hex(reader, field);
+	case AS_MICROSECONDS:
+		return get_time_ns(reader, field);
+	default:
+		/* A call is recorded before the library has checked its root or peer. */
+		return get_integer(reader, field,
+				   number == SPAN_ROOT || number == SPAN_PEER ? INT_MIN : 0,
+				   INT64_MAX);
+	}
+}
+
+static void read_span(struct reader *reader)
+{
+	struct span span = {
+		.category = index_of(text_of(reader, CATEGORY), category_names, SPAN_CATEGORIES),
+		.name = text_of(reader, NAME),
+	};
+
+	/* Anything else is another tool's, or a later commbpf's. */
+	if (span.category == SPAN_CATEGORIES || !has(reader, WORDS + SPAN_LIB))
+		return;
+	span.process = get_process(reader);
+	span.start_ns = get_time_ns(reader, TIME);
+	span.end_ns = span.start_ns + get_time_ns(reader, DURATION);
+	span.unfinished = get_flag(reader, UNFINISHED);
+	span.partial = get_flag(reader, PARTIAL);
+	for (enum span_number number = 0; number < SPAN_NUMBERS; number++)
+		if (has(reader, NUMBERS + number))
+			span_set(&span, number, get_span_number(reader, number));
+	for (enum span_word word = 0; word < SPAN_WORDS; word++)
+		span.words[word] = get_word(reader, WORDS + word);
+	deliver(reader, (struct event){ EVENT_SPAN, .span = &span });
+}
+
+static bool read_start(struct reader *reader, struct error *error)
+{
+	int format = get_integer(reader, FORMAT, 1, INT_MAX);
+	struct trace_start start = {
+		.epoch_ns = strtoll(text_of(reader, EPOCH), NULL, 10),
+		.monotonic_ns = strtoll(text_of(reader, MONOTONIC), NULL, 10),
+		.detail = index_of(text_of(reader, DETAIL), detail_names, DETAILS),
+	};
+
+	if (format > TRACE_FORMAT)
+		return fail(error,
+			    "is in format %d, and this commbpf reads up to %d; use a newer one",
+			    format, TRACE_FORMAT);
+	reader->started = true;
+	deliver(reader, (struct event){ EVENT_START, .start = &start });
+	return true;
+}
+
+static void read_process(struct reader *reader)
+{
+	struct trace_process process = {
+		.number = get_process(reader),
+		.pid = get_integer(reader, PID, 0, INT_MAX),
+		.world_rank = get_optional(reader, WORLD_RANK, INT_MAX, UNKNOWN),
+		.host = text_of(reader, HOST),
+		.command = text_of(reader, COMMAND),
+	};
+
+	deliver(reader, (struct event){ EVENT_PROCESS, .process = &process });
+}
+
+static void read_comm(struct reader *reader)
+{
+	struct trace_comm comm = {
+		.process = get_process(reader),
+		.time_ns = get_time_ns(reader, TIME),
+		.lib = get_word(reader, WORDS + SPAN_LIB) ?: "",
+		.comm = get_hex(reader, NUMBERS + SPAN_COMM),
+		.rank = get_integer(reader, NUMBERS + SPAN_RANK, 0, INT_MAX),
+		.nranks = get_integer(reader, NUMBERS + SPAN_NRANKS, 0, INT_MAX),
+		.device = get_optional(reader, DEVICE, INT_MAX, UNKNOWN),
+	};
+
+	text_copy(comm.bus_id, sizeof(comm.bus_id), text_of(reader, BUS_ID), JSON_TEXT_BYTES);
+	deliver(reader, (struct event){ EVENT_COMM, .comm = &comm });
+}
+
+static void read_end(struct reader *reader)
+{
+	enum { MOST_LOST_BITS = 53 };
+	int64_t most = INT64_C(1) << MOST_LOST_BITS;
+	struct trace_end end = {
+		.time_ns = get_time_ns(reader, TIME),
+		.reason = text_of(reader, REASON),
+		.lost = get_integer(reader, LOST, 0, most),
+	};
+
+	for (size_t cause = 0; cause < LOSSES; cause++)
+		end.lost_by_cause[cause] = get_optional(reader, LOSS_CAUSES + cause, most, 0);
+	deliver(reader, (struct event){ EVENT_END, .end = &end });
+}
+
+static bool on_event(void *context, struct error *error)
+{
+	struct reader *reader = context;
+	const char *phase = text_of(reader, PHASE);
+	const char *instant = strcmp(phase, "i") == 0 ? text_of(reader, NAME) : "";
+
+	if (strcmp(phase, "X") == 0)
+		read_span(reader);
+	else if (strcmp(instant, TRACE_PROCESS) == 0)
+		read_process(reader);
+	else if (strcmp(instant, TRACE_COMM) == 0)
+		read_comm(reader);
+	else if (strcmp(instant, TRACE_END) == 0)
+		read_end(reader);
+	else if (strcmp(instant, TRACE_START) == 0 && !read_start(reader, error))
+		return false;
+
+	const struct json_field *bad = reader->bad_field;
+
+	return !bad || fail(error, "%s%s of this %.40s should be %s", bad->in_args ? "args." : "",
+			    bad->key, text_of(reader, NAME), reader->expected);
+}
+
+static bool on_trace_end(void *context, bool whole, struct error *error)
+{
+	struct reader *reader = context;
+	bool started = reader->started;
+
+	reader->started = false;
+	table_clear(&reader->processes, free);
+	return started ||
+	       fail(error, whole ? "is not a commbpf trace: it has no " TRACE_START " event"
+				 : "is cut short before any " TRACE_START " event");
+}
+
+/* Closes `fd`, which is -1 if the file could not be opened. */
+static bool read_file(struct reader *reader, int fd, const char *name, struct error *error)
+{
+	struct json_consumer consumer = { reader->fields, FIELDS, reader, on_event, on_trace_end };
+
+	if (fd < 0)
+		return fail(error, "cannot open %s: %s", name, strerror(errno));
+	return json_read_events(fd, &consumer, error) || fail(error, "%s: %s", name, error->text);
+}
+
+static int is_trace_name(const struct dirent *entry)
+{
+	return fnmatch("*.json?(.gz)", entry->d_name, FNM_EXTMATCH | FNM_PERIOD) == 0;
+}
+
+static bool read_path(struct reader *reader, const char *path, struct error *error)
+{
+	struct dirent **entries;
+
+	if (strcmp(path, "-") == 0)
+		return read_file(reader, dup(STDIN_FILENO), "stdin", error);
+
+	int count = scandir(path, &entries, is_trace_name, alphasort);
+
+	if (count < 0)
+		return read_file(reader, open(path, O_RDONLY | O_CLOEXEC), path, error);
+
+	bool read = count || fail(error, "%s has no .json or .json.gz file", path);
+
+	for (int i = 0; i < count; i++) {
+		char file[PATH_MAX];
+
+		snprintf(file, sizeof(file), "%s/%s", path, entries[i]->d_name);
+		read = read && read_file(reader, open(file, O_RDONLY | O_CLOEXEC), file, error);
+		free(entries[i]);
+	}
+	free(entries);
+	return read;
+}
+
+static void want(struct reader *reader, enum field field, const char *key, bool in_args)
+{
+	reader->fields[field].key = key;
+	reader->fields[field].in_args = in_args;
+}
+
+bool trace_read(char *const *paths, size_t count, struct sink sink, struct error *error)
+{
+	struct reader *reader = NEW(struct reader);
+	bool read = true;
+
+	reader->sink = sink;
+	reader->processes = TABLE_OF(uint64_t);
+#define X(name, key, in_args) want(reader, name, key, in_args);
+	OTHER_FIELDS(X)
+#undef X
+	for (size_t i = 0; i < SPAN_NUMBERS; i++)
+		want(reader, NUMBERS + i, number_keys[i].name, true);
+	for (size_t i = 0; i < SPAN_WORDS; i++)
+		want(reader, WORDS + i, word_keys[i], true);
+	for (size_t i = 0; i < LOSSES; i++)
+		want(reader, LOSS_CAUSES + i, loss_names[i], true);
+
+	for (size_t i = 0; i < count && read; i++)
+		read = read_path(reader, paths[i], error);
+	table_clear(&reader->processes, free);
+	free(reader);
+	return read;
+}

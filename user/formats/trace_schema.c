@@ -1,0 +1,45 @@
+#include "formats/trace_schema.h"
+
+/* clang-format off */
+const char *const category_names[SPAN_CATEGORIES] = {
+	[SPAN_API]   = "api",
+	[SPAN_GROUP] = "group",
+	[SPAN_COLL]  = "coll",
+	[SPAN_P2P]   = "p2p",
+	[SPAN_PROXY] = "proxy",
+	[SPAN_STEP]  = "step",
+	[SPAN_CTRL]  = "ctrl",
+};
+
+const struct number_key number_keys[SPAN_NUMBERS] = {
+	[SPAN_ID]         = { "id",         AS_INTEGER },
+	[SPAN_PARENT]     = { "parent",     AS_INTEGER },
+	[SPAN_CALL]       = { "call",       AS_INTEGER },
+	[SPAN_COMM]       = { "comm",       AS_HEX_STRING },
+	[SPAN_RANK]       = { "rank",       AS_INTEGER },
+	[SPAN_NRANKS]     = { "nranks",     AS_INTEGER },
+	[SPAN_SEQ]        = { "seq",        AS_INTEGER },
+	[SPAN_OP_SEQ]     = { "op_seq",     AS_INTEGER },
+	[SPAN_COUNT]      = { "count",      AS_INTEGER },
+	[SPAN_BYTES]      = { "bytes",      AS_INTEGER },
+	[SPAN_ROOT]       = { "root",       AS_INTEGER },
+	[SPAN_PEER]       = { "peer",       AS_INTEGER },
+	[SPAN_CHANNELS]   = { "channels",   AS_INTEGER },
+	[SPAN_CHANNEL]    = { "channel",    AS_INTEGER },
+	[SPAN_STEPS]      = { "steps",      AS_INTEGER },
+	[SPAN_CHUNK_SIZE] = { "chunk_size", AS_INTEGER },
+	[SPAN_STEP_INDEX] = { "step",       AS_INTEGER },
+	[SPAN_APPENDED]   = { "appended",   AS_INTEGER },
+	[SPAN_QUEUED_NS]  = { "queued_us",  AS_MICROSECONDS },
+	[SPAN_WAIT_NS]    = { "wait_us",    AS_MICROSECONDS },
+};
+
+const char *const word_keys[SPAN_WORDS] = {
+	[SPAN_LIB]    = "lib",
+	[SPAN_OP]     = "op",
+	[SPAN_DTYPE]  = "dtype",
+	[SPAN_ALGO]   = "algo",
+	[SPAN_PROTO]  = "proto",
+	[SPAN_TIMING] = "timing",
+};
+/* clang-format on */

@@ -1,0 +1,26 @@
+/* The names in a stored trace, for its writer and its reader. See docs/trace-format.md. */
+#ifndef FORMATS_TRACE_SCHEMA_H
+#define FORMATS_TRACE_SCHEMA_H
+
+#include "model/trace.h"
+
+enum { TRACE_FORMAT = 1 };
+
+#define TRACE_START "commbpf.start"
+#define TRACE_PROCESS "commbpf.process"
+#define TRACE_COMM "commbpf.comm"
+#define TRACE_WINDOW "commbpf.window"
+#define TRACE_END "commbpf.end"
+
+enum encoding { AS_INTEGER, AS_HEX_STRING, AS_MICROSECONDS };
+
+struct number_key {
+	const char *name;
+	enum encoding encoding;
+};
+
+extern const char *const category_names[SPAN_CATEGORIES];
+extern const struct number_key number_keys[SPAN_NUMBERS];
+extern const char *const word_keys[SPAN_WORDS];
+
+#endif

@@ -1,0 +1,277 @@
+#include "formats/trace_writer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "formats/json.h"
+#include "formats/trace_schema.h"
+#include "util/version.h"
+
+/* Room for a span with every key, each at its longest. */
+enum { NAME_BYTES = 256, LINE_BYTES = 512 + 2 * NAME_BYTES + 48 * (SPAN_NUMBERS + SPAN_WORDS) };
+
+struct trace_writer trace_writer_new(FILE *out)
+{
+	return (struct trace_writer){ .out = out, .lanes = lanes_new() };
+}
+
+void trace_writer_free(struct trace_writer *writer)
+{
+	lanes_free(&writer->lanes);
+}
+
+/* Leaves the event's `args` open. */
+static yajl_gen open_event(const struct trace_writer *writer, const char *phase, const char *name,
+			   uint32_t process, uint32_t tid, int64_t time_ns)
+{
+	yajl_gen json = json_new(writer->out, false);
+
+	json_open_object(json, NULL);
+	json_text(json, "ph", phase);
+	json_text(json, "name", name);
+	json_integer(json, "pid", process);
+	json_integer(json, "tid", tid);
+	if (*phase == 'i') {
+		json_time(json, "ts", time_ns);
+		json_text(json, "s", process ? "p" : "g");
+	}
+	json_open_object(json, "args");
+	return json;
+}
+
+static void close_event(const struct trace_writer *writer, yajl_gen json, bool last)
+{
+	json_close_object(json);
+	json_close_object(json);
+	yajl_gen_free(json);
+	fputs(last ? "\n]\n" : ",\n", writer->out);
+}
+
+/* `kind` is "process" or "thread". */
+static void write_label(const struct trace_writer *writer, const char *kind, uint32_t process,
+			uint32_t tid, const char *label)
+{
+	char name[32];
+	yajl_gen json;
+
+	snprintf(name, sizeof(name), "%s_name", kind);
+	json = open_event(writer, "M", name, process, tid, 0);
+	json_text(json, "name", label);
+	close_event(writer, json, false);
+
+	snprintf(name, sizeof(name), "%s_sort_index", kind);
+	json = open_event(writer, "M", name, process, tid, 0);
+	json_integer(json, "sort_index", tid ?: process);
+	close_event(writer, json, false);
+}
+
+static void write_start(const struct trace_writer *writer, const struct trace_start *start)
+{
+	char digits[24];
+
+	fputs("[\n", writer->out);
+
+	yajl_gen json = open_event(writer, "i", TRACE_START, 0, 0, 0);
+
+	json_integer(json, "format", TRACE_FORMAT);
+	json_text(json, "version", COMMBPF_VERSION);
+	snprintf(digits, sizeof(digits), "%" PRId64, start->epoch_ns);
+	json_text(json, "epoch_ns", digits);
+	snprintf(digits, sizeof(digits), "%" PRId64, start->monotonic_ns);
+	json_text(json, "monotonic_ns", digits);
+	json_text(json, "detail", detail_names[start->detail]);
+	close_event(writer, json, false);
+}
+
+static void write_process(const struct trace_writer *writer, const struct trace_process *process)
+{
+	yajl_gen json = open_event(writer, "i", TRACE_PROCESS, process->number, 0, 0);
+	char rank[24] = "", label[128];
+
+	json_text(json, "host", process->host);
+	json_integer(json, "pid", process->pid);
+	json_text(json, "command", process->command);
+	if (process->world_rank != UNKNOWN) {
+		json_integer(json, "world_rank", process->world_rank);
+		snprintf(rank, sizeof(rank), "rank %d ", process->world_rank);
+	}
+	json_open_array(json, "libraries");
+	for (size_t i = 0; i < process->library_count; i++) {
+		json_open_object(json, NULL);
+		json_text(json, "name", process->libraries[i].name);
+		json_text(json, "version", process->libraries[i].version);
+		json_text(json, "path", process->libraries[i].path);
+		json_close_object(json);
+	}
+	json_close_array(json);
+	close_event(writer, json, false);
+
+	snprintf(label, sizeof(label), "%s%s pid %d", rank, process->host, process->pid);
+	write_label(writer, "process", process->number, 0, label);
+}
+
+static void write_comm(const struct trace_writer *writer, const struct trace_comm *comm)
+{
+	yajl_gen json = open_event(writer, "i", TRACE_COMM, comm->process, 0, comm->time_ns);
+	char id[24];
+
+	snprintf(id, sizeof(id), "0x%016" PRIx64, comm->comm);
+	json_text(json, "lib", comm->lib);
+	json_text(json, "comm", id);
+	json_integer(json, "rank", comm->rank);
+	json_integer(json, "nranks", comm->nranks);
+	if (comm->device != UNKNOWN)
+		json_integer(json, "device", comm->device);
+	if (*comm->bus_id)
+		json_text(json, "bus_id", comm->bus_id);
+	close_event(writer, json, false);
+}
+
+static void write_end(const struct trace_writer *writer, const struct trace_end *end)
+{
+	yajl_gen json = open_event(writer, "i", TRACE_WINDOW, 0, 0, 0);
+
+	json_time(json, "from_us", 0);
+	json_time(json, "until_us", end->time_ns);
+	close_event(writer, json, false);
+
+	json = open_event(writer, "i", TRACE_END, 0, 0, end->time_ns);
+	json_text(json, "reason", end->reason);
+	json_integer(json, "lost", end->lost);
+	for (size_t cause = 0; cause < LOSSES; cause++)
+		json_integer(json, loss_names[cause], end->lost_by_cause[cause]);
+	close_event(writer, json, true);
+}
+
+/*
+ * Spans are nearly all of a trace and must be written as fast as the job makes them, so they
+ * bypass yajl and printf. Each of these returns the end of what it wrote.
+ */
+
+static char *put_integer(char *at, int64_t value)
+{
+	uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+	char digits[20], *first = digits + sizeof(digits);
+
+	if (value < 0)
+		*at++ = '-';
+	do
+		*--first = '0' + rest % 10;
+	while (rest /= 10);
+	return mempcpy(at, first, digits + sizeof(digits) - first);
+}
+
+static char *put_time(char *at, int64_t ns)
+{
+	ns = MAX(ns, 0);
+	at = put_integer(at, ns / 1000);
+	put_integer(at, 1000 + ns % 1000);
+	*at = '.';
+	return at + 4;
+}
+
+static char *put_hex_string(char *at, uint64_t value, int least_digits)
+{
+	int digits = MAX(least_digits, 16 - __builtin_clzll(value | 1) / 4);
+
+	at = stpcpy(at, "\"0x");
+	while (digits--)
+		*at++ = "0123456789abcdef"[value >> 4 * digits & 0xf];
+	return stpcpy(at, "\"");
+}
+
+/* The model's text has no control characters. */
+static char *put_string(char *at, const char *text, size_t most)
+{
+	*at++ = '"';
+	for (; *text && most; most--) {
+		if (*text == '"' || *text == '\\')
+			*at++ = '\\';
+		*at++ = *text++;
+	}
+	return stpcpy(at, "\"");
+}
+
+static char *put_key(char *at, const char *key)
+{
+	return stpcpy(stpcpy(stpcpy(at, "\""), key), "\":");
+}
+
+static char *put_arguments(char *at, const struct span *span)
+{
+	for (uint32_t left = span->known; left; left &= left - 1) {
+		const struct number_key *key = &number_keys[__builtin_ctz(left)];
+		int64_t value = span->numbers[__builtin_ctz(left)];
+
+		at = put_key(at, key->name);
+		at = key->encoding == AS_INTEGER      ? put_integer(at, value)
+		     : key->encoding == AS_HEX_STRING ? put_hex_string(at, value, 16)
+						      : put_time(at, value);
+		*at++ = ',';
+	}
+	for (size_t word = 0; word < SPAN_WORDS; word++)
+		if (span->words[word]) {
+			at = put_string(put_key(at, word_keys[word]), span->words[word],
+					WORD_BYTES);
+			*at++ = ',';
+		}
+	if (span->unfinished)
+		at = stpcpy(at, "\"unfinished\":true,");
+	if (span->partial)
+		at = stpcpy(at, "\"partial\":true,");
+	/* Every span has an id, so there is a last comma to drop. */
+	return at - 1;
+}
+
+/* The arrow from a call to the tasks that it became. */
+static char *put_flow(char *at, const struct span *span)
+{
+	if (span->category == SPAN_API)
+		return put_hex_string(stpcpy(at, ",\"flow_out\":true,\"bind_id\":"),
+				      span->numbers[SPAN_ID], 1);
+	if (span_has(span, SPAN_CALL))
+		return put_hex_string(stpcpy(at, ",\"flow_in\":true,\"bind_id\":"),
+				      span->numbers[SPAN_CALL], 1);
+	return at;
+}
+
+static void write_span(struct trace_writer *writer, const struct span *span)
+{
+	char line[LINE_BYTES], lane_name[LANE_NAME_BYTES], *at = line;
+	uint32_t tid = lanes_place(&writer->lanes, span, lane_name);
+
+	if (*lane_name)
+		write_label(writer, "thread", span->process, tid, lane_name);
+	at = stpcpy(stpcpy(at, "{\"ph\":\"X\",\"cat\":\""), category_names[span->category]);
+	at = put_string(stpcpy(at, "\",\"name\":"), span->name, NAME_BYTES);
+	at = put_integer(stpcpy(at, ",\"pid\":"), span->process);
+	at = put_integer(stpcpy(at, ",\"tid\":"), tid);
+	at = put_time(stpcpy(at, ",\"ts\":"), span->start_ns);
+	at = put_time(stpcpy(at, ",\"dur\":"), span->end_ns - span->start_ns);
+	at = put_flow(at, span);
+	at = put_arguments(stpcpy(at, ",\"args\":{"), span);
+	at = stpcpy(at, "}},\n");
+	fwrite_unlocked(line, 1, at - line, writer->out);
+	writer->spans++;
+}
+
+void trace_writer_add(void *writer, struct event event)
+{
+	switch (event.kind) {
+	case EVENT_START:
+		write_start(writer, event.start);
+		break;
+	case EVENT_PROCESS:
+		write_process(writer, event.process);
+		break;
+	case EVENT_COMM:
+		write_comm(writer, event.comm);
+		break;
+	case EVENT_SPAN:
+		write_span(writer, event.span);
+		break;
+	case EVENT_END:
+		write_end(writer, event.end);
+		break;
+	}
+}

@@ -1,0 +1,23 @@
+/* Streams a trace as JSON, one event to a line. A failure shows in the stream's error flag. */
+#ifndef FORMATS_TRACE_WRITER_H
+#define FORMATS_TRACE_WRITER_H
+
+#include <stdio.h>
+
+#include "formats/lanes.h"
+#include "model/trace.h"
+
+struct trace_writer {
+	FILE *out;
+	struct lanes lanes;
+	uint64_t spans;
+};
+
+struct trace_writer trace_writer_new(FILE *out);
+
+/* A sink's function; `writer` is a `struct trace_writer`. The start comes first, the end last. */
+void trace_writer_add(void *writer, struct event event);
+
+void trace_writer_free(struct trace_writer *writer);
+
+#endif

@@ -1,0 +1,20 @@
+/* Quantities as people read and type them. */
+#ifndef FORMATS_UNITS_H
+#define FORMATS_UNITS_H
+
+#include "util/base.h"
+
+/* Returned by value, so that several can be used in one printf. */
+struct quantity {
+	char text[32];
+};
+
+/* Three digits and a unit: "812 us", "1.50 MiB". */
+struct quantity units_time(double ns);
+struct quantity units_bytes(double bytes);
+struct quantity units_plain(double value);
+
+/* Reads "250ms", "1.5s", "10m" or "2h"; a bare number is in seconds. */
+bool units_parse_time(const char *text, int64_t *ns);
+
+#endif

@@ -1,0 +1,31 @@
+/* API calls, kept until the tasks that they become are launched. */
+#ifndef LIBS_NCCL_CALLS_H
+#define LIBS_NCCL_CALLS_H
+
+#include "libs/nccl/build.h"
+#include "util/table.h"
+
+struct nccl_calls {
+	const struct nccl_build *build;
+	struct source *source;
+	struct table by_comm;
+};
+
+struct nccl_call {
+	int64_t span_id;
+	struct nccl_arguments arguments;
+};
+
+struct nccl_calls nccl_calls_new(const struct nccl_build *build, struct source *source);
+
+/* Delivers the call's span. */
+void nccl_calls_add(struct nccl_calls *calls, const struct nccl_call_record *record);
+
+/* The call that made this task, or NULL. The pointer holds until the next add or forget. */
+const struct nccl_call *nccl_calls_claim(struct nccl_calls *calls, const struct nccl_comm *comm,
+					 const struct nccl_task_record *task);
+
+void nccl_calls_forget(struct nccl_calls *calls, const struct nccl_comm *comm);
+void nccl_calls_forget_all(struct nccl_calls *calls);
+
+#endif

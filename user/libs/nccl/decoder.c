@@ -1,0 +1,147 @@
+#include "libs/nccl/decoder.h"
+
+#include <stdio.h>
+
+#include "libs/nccl/control.h"
+#include "libs/nccl/ops.h"
+#include "libs/nccl/plans.h"
+
+struct membership {
+	uint64_t hash, rank;
+};
+
+struct decoder {
+	struct source *source;
+	struct table announced; /* memberships */
+	struct nccl_calls calls;
+	struct nccl_plans plans;
+	struct nccl_tasks tasks;
+	struct nccl_ops ops;
+	struct nccl_control control;
+};
+
+union record {
+	struct nccl_call_record call;
+	struct nccl_task_record task;
+	struct nccl_planned_op_record planned_op;
+	struct nccl_plan_record plan;
+	struct nccl_op_record op;
+	struct nccl_step_record step;
+	struct nccl_control_record control;
+};
+
+static const size_t record_bytes[NCCL_RECORD_KINDS] = {
+	[NCCL_RECORD_CALL] = sizeof(struct nccl_call_record),
+	[NCCL_RECORD_COLL] = sizeof(struct nccl_task_record),
+	[NCCL_RECORD_P2P] = sizeof(struct nccl_task_record),
+	[NCCL_RECORD_PLANNED_OP] = sizeof(struct nccl_planned_op_record),
+	[NCCL_RECORD_PLAN] = sizeof(struct nccl_plan_record),
+	[NCCL_RECORD_OP_START] = sizeof(struct nccl_op_record),
+	[NCCL_RECORD_OP_STOP] = sizeof(struct nccl_op_record),
+	[NCCL_RECORD_STEP_STATE] = sizeof(struct nccl_step_record),
+	[NCCL_RECORD_STEP_STOP] = sizeof(struct nccl_step_record),
+	[NCCL_RECORD_CONTROL] = sizeof(struct nccl_control_record),
+};
+
+void *nccl_decoder_new(const struct build *build, struct source *source)
+{
+	const struct nccl_build *nccl = (const struct nccl_build *)build;
+	struct decoder *decoder = NEW(struct decoder);
+
+	decoder->source = source;
+	decoder->announced = TABLE_OF(struct membership);
+	decoder->calls = nccl_calls_new(nccl, source);
+	nccl_tasks_init(&decoder->tasks, nccl, source);
+	decoder->plans = nccl_plans_new(&decoder->calls, &decoder->tasks);
+	decoder->ops = nccl_ops_new(&decoder->tasks);
+	decoder->control = nccl_control_new(nccl, source);
+	return decoder;
+}
+
+static void announce(struct decoder *decoder, const struct nccl_comm *comm, int64_t time_ns)
+{
+	struct membership membership = { comm->hash, comm->rank };
+
+	if (!comm->address || table_get(&decoder->announced, &membership))
+		return;
+	table_put(&decoder->announced, &membership, decoder);
+
+	struct trace_comm event = {
+		.time_ns = time_ns,
+		.comm = comm->hash,
+		.rank = comm->rank,
+		.nranks = comm->nranks,
+		.device = comm->device,
+	};
+
+	/* NCCL packs the hex digits of a PCI address into one number. */
+	snprintf(event.bus_id, sizeof(event.bus_id), "%04llx:%02llx:%02llx.%llx",
+		 comm->bus_id >> 20, comm->bus_id >> 12 & 0xff, comm->bus_id >> 4 & 0xff,
+		 comm->bus_id & 0xf);
+	source_deliver_comm(decoder->source, event);
+}
+
+void nccl_decode(void *context, const struct record_header *header, size_t bytes)
+{
+	struct decoder *decoder = context;
+	const union record *record = (const union record *)header;
+
+	if (header->kind >= NCCL_RECORD_KINDS || bytes < record_bytes[header->kind])
+		return;
+	switch (header->kind) {
+	case NCCL_RECORD_CALL:
+		announce(decoder, &record->call.comm, header->time_ns);
+		nccl_calls_add(&decoder->calls, &record->call);
+		break;
+	case NCCL_RECORD_COLL:
+	case NCCL_RECORD_P2P:
+		nccl_plans_add_task(&decoder->plans, &record->task);
+		break;
+	case NCCL_RECORD_PLANNED_OP:
+		nccl_plans_add_op(&decoder->plans, &record->planned_op);
+		break;
+	case NCCL_RECORD_PLAN:
+		announce(decoder, &record->plan.comm, header->time_ns);
+		nccl_plans_launch(&decoder->plans, &record->plan);
+		break;
+	case NCCL_RECORD_OP_START:
+		nccl_ops_start(&decoder->ops, &record->op);
+		break;
+	case NCCL_RECORD_OP_STOP:
+		nccl_ops_stop(&decoder->ops, &record->op);
+		break;
+	case NCCL_RECORD_STEP_STATE:
+	case NCCL_RECORD_STEP_STOP:
+		nccl_ops_step(&decoder->ops, &record->step);
+		break;
+	case NCCL_RECORD_CONTROL:
+		nccl_control_add(&decoder->control, &record->control);
+		break;
+	}
+}
+
+void nccl_decoder_tick(void *context, int64_t now_ns)
+{
+	struct decoder *decoder = context;
+
+	nccl_tasks_tick(&decoder->tasks, now_ns);
+}
+
+void nccl_decoder_cut(void *context, struct cut cut)
+{
+	struct decoder *decoder = context;
+
+	nccl_ops_cut(&decoder->ops, cut);
+	nccl_tasks_cut(&decoder->tasks, cut);
+	nccl_control_cut(&decoder->control, cut);
+	nccl_plans_forget(&decoder->plans);
+	nccl_calls_forget_all(&decoder->calls);
+}
+
+void nccl_decoder_free(void *context)
+{
+	struct decoder *decoder = context;
+
+	table_clear(&decoder->announced, NULL);
+	free(decoder);
+}

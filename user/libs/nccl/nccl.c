@@ -1,0 +1,18 @@
+#include "libs/nccl/nccl.h"
+
+#include "libs/nccl/build.h"
+#include "libs/nccl/decoder.h"
+#include "nccl.skel.h"
+
+const struct library nccl_library = {
+	.name = "nccl",
+	.title = "NCCL",
+	.marker = NCCL_VERSION_FUNCTION,
+	.probes = nccl_bpf__elf_bytes,
+	.examine = nccl_examine,
+	.decoder_new = nccl_decoder_new,
+	.decode = nccl_decode,
+	.tick = nccl_decoder_tick,
+	.cut = nccl_decoder_cut,
+	.decoder_free = nccl_decoder_free,
+};

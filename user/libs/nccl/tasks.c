@@ -1,0 +1,336 @@
+/*
+ *   launcher   | plan |
+ *   group              .  .  .  [=================================]
+ *   task               queued   [==============]  [===============]
+ *   proxy op                    [== ch0 send =]   [== ch0 send ==]
+ *                                 [= ch0 recv =]    [== ch0 recv =]
+ *
+ * A task runs from its first proxy op's start to its last one's stop, which may be seconds after
+ * its launch. An op names its task by a number that the launch probe has worked out beforehand.
+ *
+ * A send or a receive has one op for each planned op, so it ends on a count. A collective's
+ * planned op fans out to as many connections as its algorithm needs, so it ends on evidence:
+ *
+ *   - The proxy takes in collectives in order, all of one's ops together. Once any op with its
+ *     number or a later one has started, each of its ops is running, over or in a queue.
+ *   - A connection runs its ops in order, and a stop tells whether another is queued. So no op
+ *     of it is left once every busy connection has moved past its number.
+ */
+#include "libs/nccl/tasks.h"
+
+#include "libs/nccl/names.h"
+
+/* A collective's ops all share one key, with no channel or peer. */
+struct op_key {
+	struct nccl_proxy_id proxy;
+	uint64_t number;
+	int32_t peer;
+	uint16_t channel, func;
+};
+
+struct nccl_task {
+	struct span span;
+	struct nccl_group *group;
+	struct proxy *proxy; /* of a collective that is open */
+	int64_t launch_ns;
+	VECTOR(struct op_key) keys;
+	bool started;
+	size_t running, stopped;
+	TAILQ_ENTRY(nccl_task) by_age, in_proxy;
+};
+
+struct nccl_group {
+	struct span span;
+	struct nccl_proxy_id proxy;
+	struct nccl_task_list unlaunched;
+	size_t open_tasks;
+	bool has_extent;
+};
+
+struct connection {
+	uint64_t reached; /* it has no op left with a lower number */
+};
+
+/* The collectives of one rank on one proxy thread. */
+struct proxy {
+	struct nccl_task_list collectives; /* by number */
+	uint64_t taken_in;		   /* every lower number has reached the proxy */
+	struct table busy;		   /* connections */
+	uint32_t tid;
+};
+
+void nccl_tasks_init(struct nccl_tasks *tasks, const struct nccl_build *build,
+		     struct source *source)
+{
+	*tasks = (struct nccl_tasks){
+		.build = build,
+		.source = source,
+		.by_op = TABLE_OF(struct op_key),
+		.proxies = TABLE_OF(struct nccl_proxy_id),
+	};
+	TAILQ_INIT(&tasks->open);
+}
+
+struct nccl_group *nccl_group_new(const struct span *span, const struct nccl_proxy_id *proxy)
+{
+	struct nccl_group *group = NEW(struct nccl_group);
+
+	group->span = *span;
+	group->proxy = *proxy;
+	TAILQ_INIT(&group->unlaunched);
+	return group;
+}
+
+struct nccl_task *nccl_group_add_task(struct nccl_group *group, const struct span *span)
+{
+	struct nccl_task *task = NEW(struct nccl_task);
+
+	task->span = *span;
+	task->group = group;
+	task->launch_ns = span->start_ns;
+	span_set(&task->span, SPAN_PARENT, group->span.numbers[SPAN_ID]);
+	TAILQ_INSERT_TAIL(&group->unlaunched, task, by_age);
+	group->open_tasks++;
+	return task;
+}
+
+void nccl_task_expect(struct nccl_task *task, const struct nccl_planned_op_record *op)
+{
+	vector_push(&task->keys,
+		    { task->group->proxy, op->number, op->peer, op->channel, op->func });
+}
+
+/* Drops one hold on the group, and delivers it with the last. */
+static void release_group(struct nccl_tasks *tasks, struct nccl_group *group)
+{
+	if (--group->open_tasks)
+		return;
+	source_deliver(tasks->source, &group->span);
+	free(group);
+}
+
+static void extend_group(struct nccl_group *group, const struct span *task)
+{
+	struct span *span = &group->span;
+
+	span->start_ns = group->has_extent ? MIN(span->start_ns, task->start_ns) : task->start_ns;
+	span->end_ns = MAX(span->end_ns, task->end_ns);
+	span->unfinished |= task->unfinished;
+	span->partial |= task->partial;
+	group->has_extent = true;
+}
+
+/* `cut` is all zeros for a task that has ended. */
+static void close_task(struct nccl_tasks *tasks, struct nccl_task *task, struct cut cut)
+{
+	task->span.words[SPAN_TIMING] = task->started ? TIMING_NETWORK : TIMING_LAUNCH;
+	if (task->started)
+		span_set(&task->span, SPAN_QUEUED_NS, task->span.start_ns - task->launch_ns);
+	else
+		cut.time_ns = 0;
+	source_deliver_cut(tasks->source, &task->span, cut);
+	extend_group(task->group, &task->span);
+	release_group(tasks, task->group);
+
+	vector_for_each(&task->keys, key)
+		if (table_get(&tasks->by_op, key) == task)
+			table_take(&tasks->by_op, key);
+	if (task->proxy)
+		TAILQ_REMOVE(&task->proxy->collectives, task, in_proxy);
+	TAILQ_REMOVE(&tasks->open, task, by_age);
+	tasks->open_count--;
+	free(task->keys.items);
+	free(task);
+}
+
+static struct proxy *proxy_of(struct nccl_tasks *tasks, const struct nccl_proxy_id *id)
+{
+	struct proxy *proxy = table_get(&tasks->proxies, id);
+
+	if (!proxy) {
+		proxy = table_obtain(&tasks->proxies, id, sizeof(*proxy));
+		proxy->busy = TABLE_OF(uint64_t);
+		TAILQ_INIT(&proxy->collectives);
+	}
+	return proxy;
+}
+
+static uint64_t number_of(const struct nccl_task *collective)
+{
+	return collective->keys.items[0].number;
+}
+
+static bool has_ended(const struct nccl_task *collective)
+{
+	const struct connection *connection;
+
+	if (collective->running || number_of(collective) >= collective->proxy->taken_in)
+		return false;
+	table_for_each(&collective->proxy->busy, connection)
+		if (connection->reached <= number_of(collective))
+			return false;
+	return true;
+}
+
+static void close_ended(struct nccl_tasks *tasks, struct proxy *proxy)
+{
+	for (struct nccl_task *task = TAILQ_FIRST(&proxy->collectives), *next;
+	     task && has_ended(task); task = next) {
+		next = TAILQ_NEXT(task, in_proxy);
+		close_task(tasks, task, (struct cut){ 0 });
+	}
+}
+
+static void queue_collective(struct nccl_tasks *tasks, struct nccl_task *task)
+{
+	struct proxy *proxy = proxy_of(tasks, &task->group->proxy);
+	struct nccl_task *newest = TAILQ_LAST(&proxy->collectives, nccl_task_list);
+
+	/* Numbers start again when a new communicator's proxy gets a dead one's pthread_t. */
+	if (newest && number_of(newest) >= number_of(task)) {
+		close_ended(tasks, proxy);
+		for (struct nccl_task *old = TAILQ_FIRST(&proxy->collectives), *next; old;
+		     old = next) {
+			next = TAILQ_NEXT(old, in_proxy);
+			close_task(tasks, old, (struct cut){ .unfinished = true });
+		}
+	}
+	if (TAILQ_EMPTY(&proxy->collectives))
+		proxy->taken_in = 0;
+	task->proxy = proxy;
+	TAILQ_INSERT_TAIL(&proxy->collectives, task, in_proxy);
+}
+
+static void open_task(struct nccl_tasks *tasks, struct nccl_task *task)
+{
+	if (tasks->open_count == NCCL_MOST_OPEN_TASKS)
+		close_task(tasks, TAILQ_FIRST(&tasks->open), (struct cut){ .partial = true });
+	TAILQ_INSERT_TAIL(&tasks->open, task, by_age);
+	tasks->open_count++;
+	if (!task->keys.count) {
+		close_task(tasks, task, (struct cut){ 0 });
+		return;
+	}
+	if (task->span.category == SPAN_COLL)
+		queue_collective(tasks, task);
+	vector_for_each(&task->keys, key)
+		table_put(&tasks->by_op, key, task);
+}
+
+void nccl_tasks_launch(struct nccl_tasks *tasks, struct nccl_group *group)
+{
+	group->open_tasks++;
+	for (struct nccl_task *task = TAILQ_FIRST(&group->unlaunched), *next; task; task = next) {
+		next = TAILQ_NEXT(task, by_age);
+		open_task(tasks, task);
+	}
+	release_group(tasks, group);
+}
+
+static struct nccl_task *task_of(const struct nccl_tasks *tasks, const struct nccl_op_record *op,
+				 bool p2p)
+{
+	struct op_key key = { op->proxy, op->number, p2p ? op->peer : 0, p2p ? op->channel : 0,
+			      op->func };
+
+	return table_get(&tasks->by_op, &key);
+}
+
+/* Sends and receives have connections of their own, so they hold up no collective. */
+static struct proxy *follow_connection(struct nccl_tasks *tasks, const struct nccl_op_record *op,
+				       bool numbered, bool stops)
+{
+	struct proxy *proxy = proxy_of(tasks, &op->proxy);
+
+	if (proxy->tid != op->header.tid)
+		table_clear(&proxy->busy, free);
+	proxy->tid = op->header.tid;
+	if (numbered)
+		proxy->taken_in = MAX(proxy->taken_in, op->number + 1);
+	if (stops && !op->awaited) {
+		free(table_take(&proxy->busy, &op->connection));
+	} else {
+		struct connection *connection =
+			table_obtain(&proxy->busy, &op->connection, sizeof(*connection));
+
+		/* Fused broadcasts are numbered apart, so anything may be queued behind one. */
+		connection->reached = numbered ? op->number + stops : 0;
+	}
+	return proxy;
+}
+
+int64_t nccl_tasks_start_op(struct nccl_tasks *tasks, const struct nccl_op_record *op)
+{
+	enum nccl_function_kind kind = nccl_function(tasks->build, op->func)->kind;
+	struct nccl_task *task = task_of(tasks, op, kind == NCCL_KIND_P2P);
+
+	if (kind != NCCL_KIND_P2P)
+		follow_connection(tasks, op, kind == NCCL_KIND_COLLECTIVE, false);
+	if (!task)
+		return 0;
+	if (!task->started)
+		task->span.start_ns = op->header.time_ns;
+	task->span.end_ns = op->header.time_ns;
+	task->started = true;
+	task->running++;
+	return task->span.numbers[SPAN_ID];
+}
+
+static bool has_settled(const struct nccl_tasks *tasks, int64_t now_ns)
+{
+	return now_ns - tasks->source->since_ns > NCCL_SETTLING_NS;
+}
+
+void nccl_tasks_stop_op(struct nccl_tasks *tasks, const struct nccl_op_record *op)
+{
+	enum nccl_function_kind kind = nccl_function(tasks->build, op->func)->kind;
+	struct nccl_task *task = task_of(tasks, op, kind == NCCL_KIND_P2P);
+
+	if (task && task->running) {
+		task->span.end_ns = op->header.time_ns;
+		task->running--;
+		task->stopped++;
+	}
+	if (kind != NCCL_KIND_P2P) {
+		struct proxy *proxy =
+			follow_connection(tasks, op, kind == NCCL_KIND_COLLECTIVE, true);
+
+		if (has_settled(tasks, op->header.time_ns))
+			close_ended(tasks, proxy);
+	} else if (task && task->stopped == task->keys.count) {
+		close_task(tasks, task, (struct cut){ 0 });
+	}
+}
+
+static void close_all_ended(struct nccl_tasks *tasks)
+{
+	struct proxy *proxy;
+
+	table_for_each(&tasks->proxies, proxy)
+		close_ended(tasks, proxy);
+}
+
+void nccl_tasks_tick(struct nccl_tasks *tasks, int64_t now_ns)
+{
+	if (has_settled(tasks, now_ns))
+		close_all_ended(tasks);
+}
+
+static void release_proxy(void *value)
+{
+	struct proxy *proxy = value;
+
+	table_clear(&proxy->busy, free);
+	free(proxy);
+}
+
+void nccl_tasks_cut(struct nccl_tasks *tasks, struct cut cut)
+{
+	close_all_ended(tasks);
+	for (struct nccl_task *task = TAILQ_FIRST(&tasks->open), *next; task; task = next) {
+		next = TAILQ_NEXT(task, by_age);
+		close_task(tasks, task, cut);
+	}
+	table_clear(&tasks->by_op, NULL);
+	table_clear(&tasks->proxies, release_proxy);
+}

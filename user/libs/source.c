@@ -1,0 +1,53 @@
+#include "libs/source.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+struct span source_open(struct source *source, enum span_category category, const char *name,
+			const struct record_header *record)
+{
+	struct span span = {
+		.category = category,
+		.process = source->process,
+		.name = name,
+		.start_ns = record->time_ns,
+		.end_ns = record->time_ns,
+		.words[SPAN_LIB] = source->lib,
+		.place.tid = record->tid,
+	};
+
+	memcpy(span.place.thread_name, record->thread_name, sizeof(span.place.thread_name));
+	span_set(&span, SPAN_ID, ++source->timeline->last_id);
+	return span;
+}
+
+void source_backdate(const struct source *source, struct span *span)
+{
+	span->start_ns = MIN(span->start_ns, source->since_ns);
+	span->partial = true;
+}
+
+void source_deliver(const struct source *source, const struct span *span)
+{
+	struct span shifted = *span;
+
+	shifted.start_ns -= source->timeline->origin_ns;
+	shifted.end_ns -= source->timeline->origin_ns;
+	sink_deliver(&source->timeline->sink, (struct event){ EVENT_SPAN, .span = &shifted });
+}
+
+void source_deliver_cut(const struct source *source, struct span *span, struct cut cut)
+{
+	span->end_ns = MAX(span->end_ns, cut.time_ns);
+	span->unfinished |= cut.unfinished;
+	span->partial |= cut.partial;
+	source_deliver(source, span);
+}
+
+void source_deliver_comm(const struct source *source, struct trace_comm comm)
+{
+	comm.process = source->process;
+	comm.lib = source->lib;
+	comm.time_ns -= source->timeline->origin_ns;
+	sink_deliver(&source->timeline->sink, (struct event){ EVENT_COMM, .comm = &comm });
+}

@@ -1,0 +1,42 @@
+/* A decoder's way into the trace. Decoders keep time as their records do, in CLOCK_MONOTONIC. */
+#ifndef LIBS_SOURCE_H
+#define LIBS_SOURCE_H
+
+#include "model/trace.h"
+
+/* Shared by all the decoders of a capture. */
+struct timeline {
+	struct sink sink;
+	int64_t origin_ns;
+	int64_t last_id;
+};
+
+struct source {
+	struct timeline *timeline;
+	const char *lib;
+	uint32_t process;
+	int64_t since_ns; /* no record has been missed from then on */
+};
+
+/* Why and when open spans are closed without their end having been seen. */
+struct cut {
+	int64_t time_ns;
+	bool unfinished; /* the capture or the process has ended */
+	bool partial;	 /* records were lost */
+};
+
+/* A span with a new id, at the time and on the thread of `record`. */
+struct span source_open(struct source *source, enum span_category category, const char *name,
+			const struct record_header *record);
+
+/* For a span whose start was missed: it must have been open ever since records were complete. */
+void source_backdate(const struct source *source, struct span *span);
+
+void source_deliver(const struct source *source, const struct span *span);
+
+/* Ends the span at the cut, marks it and delivers it. */
+void source_deliver_cut(const struct source *source, struct span *span, struct cut cut);
+
+void source_deliver_comm(const struct source *source, struct trace_comm comm);
+
+#endif

@@ -1,0 +1,93 @@
+/* The span: what every library's decoder produces and every consumer reads. */
+#ifndef MODEL_SPAN_H
+#define MODEL_SPAN_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "tap.h"
+
+enum span_category {
+	SPAN_API,
+	SPAN_GROUP,
+	SPAN_COLL,
+	SPAN_P2P,
+	SPAN_PROXY,
+	SPAN_STEP,
+	SPAN_CTRL,
+	SPAN_CATEGORIES
+};
+
+enum span_number {
+	SPAN_ID,
+	SPAN_PARENT,
+	SPAN_CALL,
+	SPAN_COMM,
+	SPAN_RANK,
+	SPAN_NRANKS,
+	SPAN_SEQ,
+	SPAN_OP_SEQ,
+	SPAN_COUNT,
+	SPAN_BYTES,
+	SPAN_ROOT,
+	SPAN_PEER,
+	SPAN_CHANNELS,
+	SPAN_CHANNEL,
+	SPAN_STEPS,
+	SPAN_CHUNK_SIZE,
+	SPAN_STEP_INDEX,
+	SPAN_APPENDED,
+	SPAN_QUEUED_NS,
+	SPAN_WAIT_NS,
+	SPAN_NUMBERS
+};
+
+/* Words are short identifiers such as "allreduce", which need no escaping. */
+enum span_word { SPAN_LIB, SPAN_OP, SPAN_DTYPE, SPAN_ALGO, SPAN_PROTO, SPAN_TIMING, SPAN_WORDS };
+
+#define WORD_BYTES 24
+
+#define TIMING_LAUNCH "launch"
+#define TIMING_NETWORK "network"
+
+/* What a viewer's lanes are made from, besides the span's own values. */
+struct span_place {
+	char thread_name[THREAD_NAME_BYTES]; /* as the target set it: any bytes */
+	uint32_t tid;
+	bool sends;
+	uint8_t slot; /* which of the steps that run side by side */
+};
+
+struct span {
+	enum span_category category;
+	uint32_t process; /* the trace's number for it */
+	const char *name;
+	int64_t start_ns, end_ns; /* from the start of the trace */
+	bool unfinished;	  /* still open at the end */
+	bool partial;		  /* its start or some of its children were missed */
+
+	/* What was not observed has no bit in `known`, or is NULL. */
+	uint32_t known;
+	int64_t numbers[SPAN_NUMBERS];
+	const char *words[SPAN_WORDS];
+	struct span_place place;
+};
+
+static inline bool span_has(const struct span *span, enum span_number number)
+{
+	return span->known >> number & 1;
+}
+
+static inline void span_set(struct span *span, enum span_number number, int64_t value)
+{
+	span->known |= 1u << number;
+	span->numbers[number] = value;
+}
+
+/* A collective, a send or a receive. */
+static inline bool span_is_task(const struct span *span)
+{
+	return span->category == SPAN_COLL || span->category == SPAN_P2P;
+}
+
+#endif

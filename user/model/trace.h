@@ -1,0 +1,76 @@
+/* A trace as a stream of events. A capture and a stored file feed the same sinks. */
+#ifndef MODEL_TRACE_H
+#define MODEL_TRACE_H
+
+#include <stddef.h>
+
+#include "model/span.h"
+
+#define UNKNOWN (-1)
+
+enum detail { DETAIL_COLL, DETAIL_PROXY, DETAIL_STEP, DETAILS };
+
+extern const char *const detail_names[DETAILS];
+extern const char *const loss_names[LOSSES];
+
+struct trace_start {
+	int64_t epoch_ns, monotonic_ns; /* the same moment on the two clocks */
+	enum detail detail;
+};
+
+struct trace_library {
+	const char *name, *version, *path;
+};
+
+struct trace_process {
+	uint32_t number;
+	int pid;
+	int world_rank; /* or UNKNOWN */
+	const char *host, *command;
+	const struct trace_library *libraries;
+	size_t library_count;
+};
+
+/* One rank's membership of a communicator. */
+struct trace_comm {
+	uint32_t process;
+	int64_t time_ns;
+	const char *lib;
+	uint64_t comm;
+	int rank, nranks;
+	int device; /* or UNKNOWN */
+	char bus_id[24];
+};
+
+struct trace_end {
+	int64_t time_ns; /* the probes were live from the start until then */
+	const char *reason;
+	uint64_t lost;
+	uint64_t lost_by_cause[LOSSES];
+};
+
+enum event_kind { EVENT_START, EVENT_PROCESS, EVENT_COMM, EVENT_SPAN, EVENT_END };
+
+/* All that an event points to is valid only while it is being delivered. */
+struct event {
+	enum event_kind kind;
+	union {
+		const struct trace_start *start;
+		const struct trace_process *process;
+		const struct trace_comm *comm;
+		const struct span *span;
+		const struct trace_end *end;
+	};
+};
+
+struct sink {
+	void (*deliver)(void *context, struct event event);
+	void *context;
+};
+
+static inline void sink_deliver(const struct sink *sink, struct event event)
+{
+	sink->deliver(sink->context, event);
+}
+
+#endif

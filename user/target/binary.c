@@ -1,0 +1,163 @@
+#include "target/binary.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <gelf.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "target/machine.h"
+
+bool binary_open(struct binary *binary, const char *path)
+{
+	struct stat status;
+	GElf_Ehdr header;
+
+	if (stat(path, &status) || !S_ISREG(status.st_mode))
+		return false;
+	binary->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (binary->fd < 0)
+		return false;
+	elf_version(EV_CURRENT);
+	binary->elf = elf_begin(binary->fd, ELF_C_READ_MMAP, NULL);
+	if (gelf_getehdr(binary->elf, &header) && header.e_machine == machine_elf_type &&
+	    header.e_ident[EI_CLASS] == ELFCLASS64)
+		return true;
+	binary_close(binary);
+	return false;
+}
+
+void binary_close(struct binary *binary)
+{
+	elf_end(binary->elf);
+	close(binary->fd);
+}
+
+/* The first section of this type after `section`, which is NULL at the start. */
+static Elf_Scn *next_section(const struct binary *binary, Elf_Scn *section, unsigned type,
+			     GElf_Shdr *header)
+{
+	while ((section = elf_nextscn(binary->elf, section)))
+		if (gelf_getshdr(section, header) && header->sh_type == type)
+			break;
+	return section;
+}
+
+bool binary_has_symtab(const struct binary *binary)
+{
+	GElf_Shdr header;
+
+	return next_section(binary, NULL, SHT_SYMTAB, &header);
+}
+
+/* Also gives how many bytes of the segment the file holds from there on. */
+static const uint8_t *bytes_at(const struct binary *binary, uint64_t address, uint64_t *available)
+{
+	size_t file_bytes;
+	const uint8_t *file = (const uint8_t *)elf_rawfile(binary->elf, &file_bytes);
+	GElf_Phdr segment;
+
+	for (int i = 0; file && gelf_getphdr(binary->elf, i, &segment); i++) {
+		uint64_t into = address - segment.p_vaddr;
+
+		if (segment.p_type != PT_LOAD || into >= segment.p_filesz ||
+		    segment.p_offset > file_bytes || into >= file_bytes - segment.p_offset)
+			continue;
+		*available = MIN(segment.p_filesz, file_bytes - segment.p_offset) - into;
+		return file + segment.p_offset + into;
+	}
+	*available = 0;
+	return NULL;
+}
+
+bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *offset)
+{
+	uint64_t available;
+	const uint8_t *bytes = bytes_at(binary, address, &available);
+
+	if (bytes)
+		*offset = bytes - (const uint8_t *)elf_rawfile(binary->elf, NULL);
+	return bytes;
+}
+
+void binary_list_symbols(const struct binary *binary, const char *prefix, symbol_list *symbols)
+{
+	GElf_Shdr header;
+	/* .symtab holds all that .dynsym does. */
+	Elf_Scn *section = next_section(binary, NULL, SHT_SYMTAB, &header)
+				   ?: next_section(binary, NULL, SHT_DYNSYM, &header);
+	Elf_Data *data = elf_getdata(section, NULL);
+	size_t length = strlen(prefix);
+	GElf_Sym entry;
+
+	for (int i = 0; data && gelf_getsym(data, i, &entry); i++) {
+		const char *name = elf_strptr(binary->elf, header.sh_link, entry.st_name);
+		uint64_t available;
+
+		if (!name || entry.st_shndx == SHN_UNDEF || strncmp(name, prefix, length) != 0)
+			continue;
+		const uint8_t *bytes = bytes_at(binary, entry.st_value, &available);
+
+		vector_push(symbols, { name, entry.st_value, entry.st_size,
+				       entry.st_size <= available ? bytes : NULL });
+	}
+}
+
+bool binary_find_symbol(const struct binary *binary, const char *name, struct symbol *symbol)
+{
+	symbol_list candidates = { 0 };
+	int found = 0;
+
+	binary_list_symbols(binary, name, &candidates);
+	vector_for_each(&candidates, candidate)
+		if (strcmp(candidate->name, name) == 0) {
+			*symbol = *candidate;
+			found++;
+		}
+	free(candidates.items);
+	return found == 1;
+}
+
+/* In a shared library a pointer's value stands in its relocation, if it has one. */
+static void relocate(const struct binary *binary, uint64_t address, uint64_t *pointer)
+{
+	GElf_Shdr header;
+	GElf_Rela entry;
+
+	for (Elf_Scn *section = NULL;
+	     (section = next_section(binary, section, SHT_RELA, &header));) {
+		Elf_Data *data = elf_getdata(section, NULL);
+
+		for (int i = 0; data && gelf_getrela(data, i, &entry); i++)
+			if (entry.r_offset == address) {
+				*pointer = entry.r_addend;
+				return;
+			}
+	}
+}
+
+const char *binary_string_in(const struct binary *binary, const struct symbol *array, size_t index)
+{
+	uint64_t pointer, available;
+
+	if (!array->bytes || index >= array->size / sizeof(pointer))
+		return NULL;
+	memcpy(&pointer, array->bytes + index * sizeof(pointer), sizeof(pointer));
+	relocate(binary, array->address + index * sizeof(pointer), &pointer);
+
+	const uint8_t *text = bytes_at(binary, pointer, &available);
+
+	return pointer && text && memchr(text, '\0', available) ? (const char *)text : NULL;
+}
+
+void binary_build_id(const struct binary *binary, char *hex, size_t size)
+{
+	const void *id;
+	ssize_t bytes = dwelf_elf_gnu_build_id(binary->elf, &id);
+
+	*hex = '\0';
+	for (ssize_t i = 0; i < bytes && 2 * (size_t)i + 2 < size; i++)
+		snprintf(hex + 2 * i, 3, "%02x", ((const uint8_t *)id)[i]);
+}

@@ -1,0 +1,43 @@
+/* An ELF file: its symbols, and the bytes at its addresses. Addresses are the file's own. */
+#ifndef TARGET_BINARY_H
+#define TARGET_BINARY_H
+
+#include <libelf.h>
+
+#include "util/vector.h"
+
+struct binary {
+	int fd;
+	Elf *elf;
+};
+
+/* A function or an object that the file defines. */
+struct symbol {
+	const char *name;
+	uint64_t address, size;
+	const uint8_t *bytes; /* all `size` of them, or NULL if the file does not hold them */
+};
+
+typedef VECTOR(struct symbol) symbol_list;
+
+/* Returns false unless `path` is a regular ELF file for this architecture. */
+bool binary_open(struct binary *binary, const char *path);
+void binary_close(struct binary *binary);
+
+bool binary_has_symtab(const struct binary *binary);
+
+/* Appends the symbols whose names start with `prefix`, compiler-made clones among them. */
+void binary_list_symbols(const struct binary *binary, const char *prefix, symbol_list *symbols);
+
+/* Returns false unless exactly one definition has this name. */
+bool binary_find_symbol(const struct binary *binary, const char *name, struct symbol *symbol);
+
+bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *offset);
+
+/* The string that element `index` of an array of pointers names, or NULL. */
+const char *binary_string_in(const struct binary *binary, const struct symbol *array, size_t index);
+
+/* Writes the GNU build id in hex; an empty string if there is none. */
+void binary_build_id(const struct binary *binary, char *hex, size_t size);
+
+#endif

@@ -1,0 +1,33 @@
+/* Struct layouts and enumerators, from a file's DWARF. */
+#ifndef TARGET_DEBUGINFO_H
+#define TARGET_DEBUGINFO_H
+
+#include "target/binary.h"
+
+struct member_query {
+	const char *type;
+	const char *path; /* "a.b", through anonymous members too; "" is the whole struct */
+
+	bool answered;		   /* the struct was seen */
+	uint64_t bit_offset, bits; /* no bits: the struct lacks the member */
+};
+
+struct enumerator_query {
+	const char *name;
+	bool required; /* the search may end without one that is not */
+
+	bool found;
+	uint64_t value;
+};
+
+struct debuginfo_queries {
+	struct member_query *members;
+	size_t member_count;
+	struct enumerator_query *enumerators;
+	size_t enumerator_count;
+};
+
+/* Answers what it can, from top-level types. Returns false if the file has no DWARF. */
+bool debuginfo_answer(const struct binary *binary, const struct debuginfo_queries *queries);
+
+#endif

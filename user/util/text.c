@@ -1,0 +1,56 @@
+#include "util/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <wchar.h>
+#include <wctype.h>
+
+char *text_clean(char *text)
+{
+	const char *end = text + strlen(text);
+
+	for (char *at = text; at < end;) {
+		if (*at >= ' ' && *at <= '~') {
+			at++;
+			continue;
+		}
+		mbstate_t state = { 0 };
+		wchar_t character;
+		size_t bytes = mbrtowc(&character, at, end - at, &state);
+
+		if (bytes <= (size_t)(end - at) && iswprint(character))
+			at += bytes;
+		else
+			*at++ = '?';
+	}
+	return text;
+}
+
+char *text_copy(char *to, size_t size, const char *from, size_t length)
+{
+	length = strnlen(from, MIN(length, size - 1));
+	memcpy(to, from, length);
+	to[length] = '\0';
+	return text_clean(to);
+}
+
+bool text_to_hex(const char *text, uint64_t *value)
+{
+	if (strncmp(text, "0x", 2) != 0)
+		return false;
+
+	size_t digits = strspn(text + 2, "0123456789abcdefABCDEF");
+
+	*value = strtoull(text, NULL, 16);
+	return digits && digits <= 16 && !text[2 + digits];
+}
+
+bool text_is_word(const char *text)
+{
+	for (; *text; text++)
+		if (!isalnum((unsigned char)*text) && *text != '_')
+			return false;
+	return true;
+}

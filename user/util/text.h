@@ -1,0 +1,24 @@
+/* Text that came from a target or a trace. */
+#ifndef UTIL_TEXT_H
+#define UTIL_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/*
+ * Replaces each byte of a control character or of bad UTF-8 with '?', in place, and returns
+ * `text`. It decodes by LC_CTYPE, which main() sets to UTF-8.
+ */
+char *text_clean(char *text);
+
+/* Copies at most `length` bytes, fewer if they do not fit, and cleans them. */
+char *text_copy(char *to, size_t size, const char *from, size_t length);
+
+/* Reads "0x" and up to 16 hex digits. */
+bool text_to_hex(const char *text, uint64_t *value);
+
+/* Whether it has only ASCII letters, digits and underscores, and so is safe in any format. */
+bool text_is_word(const char *text);
+
+#endif
