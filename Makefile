@@ -19,7 +19,7 @@ USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
 UNIT_SOURCES := $(wildcard tests/unit/test_*.c)
 UNIT_TESTS   := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 
-.PHONY: all demo setup test test-programs test-matrix soak lint clean
+.PHONY: all demo test test-programs test-matrix soak lint clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -48,18 +48,18 @@ include tests/rig/rig.mk
 
 test-programs: all rig $(UNIT_TESTS)
 
-setup:
-	@scripts/setup
-
-demo: setup
+demo:
+	@scripts/setup demo
 	@$(MAKE) --no-print-directory --silent -j$$(nproc) all rig
 	@scripts/demo
 
-test test-matrix soak: setup
+test test-matrix soak:
+	@scripts/setup test
 	@$(MAKE) --no-print-directory --silent -j$$(nproc) test-programs
 	@scripts/test $@ $(ARGS)
 
-lint: setup
+lint:
+	@scripts/setup lint
 	@$(MAKE) --no-print-directory --silent $(SKELETONS)
 	@scripts/lint "$(USER_FLAGS)" "$(RIG_CFLAGS)" '$(subst ',,$(BPF_FLAGS))'
 

@@ -1,0 +1,60 @@
+"""What every suite shares: the NCCL builds to run on, and the last line of a run."""
+
+import dataclasses
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("account", "harness")
+
+
+@dataclasses.dataclass(frozen=True)
+class Nccl:
+    name: str
+    path: Path
+
+    @property
+    def release(self):
+        return self.name.split("-")[0]
+
+    @property
+    def version(self):
+        major, minor, patch = map(int, self.release.split("."))
+        return major * 10000 + minor * 100 + patch
+
+
+def pytest_addoption(parser):
+    parser.addoption("--nccl", action="append", default=[], metavar="NAME=PATH")
+    parser.addoption("--perfetto", type=Path, metavar="DIRECTORY")
+
+
+def builds(config):
+    pairs = [option.split("=", 1) for option in config.getoption("nccl")]
+    if not pairs:
+        raise pytest.UsageError("no NCCL build was given; run the tests with `make test`")
+    return [Nccl(name, Path(path)) for name, path in pairs]
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `nccl` runs once on each build."""
+    if "nccl" in metafunc.fixturenames:
+        metafunc.parametrize("nccl", builds(metafunc.config), ids=lambda build: build.name)
+
+
+@pytest.fixture(scope="session")
+def newest_nccl(pytestconfig):
+    """For what does not depend on the version."""
+    return max(builds(pytestconfig), key=lambda build: build.version)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if not reporter or not reporter.stats:
+        return
+    passed, failed, errors, skipped = (
+        len(reporter.stats.get(outcome, [])) for outcome in ("passed", "failed", "error", "skipped")
+    )
+    if skipped:
+        print(f"{skipped} skipped, for the reasons above")
+    print(f"{passed} passed, {failed + errors} failed")

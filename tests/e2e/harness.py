@@ -1,0 +1,206 @@
+"""Runs jobs on the rig and commbpf beside them, and reads what commbpf wrote."""
+
+import collections
+import gzip
+import itertools
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+COMMBPF = ROOT / "build/commbpf"
+JOB = ROOT / "build/rig/nccl-job"
+PATIENCE_S = 180
+
+COLLECTIVES = "allreduce,allgather,reducescatter,broadcast,reduce"
+
+
+def every_op(nccl):
+    newer = ",nccl-alltoall,nccl-gather,nccl-scatter" if nccl.version >= 22800 else ""
+    return f"{COLLECTIVES},sendrecv,alltoall{newer}"
+
+
+def commbpf(*arguments, **options):
+    options = {"capture_output": True, "text": True, "timeout": PATIENCE_S, **options}
+    return subprocess.run([COMMBPF, *map(str, arguments)], **options)
+
+
+def report(*arguments):
+    result = commbpf("report", "--json", *arguments)
+    assert (result.returncode, result.stderr) == (0, "")
+    return strict_json(result.stdout)
+
+
+def strict_json(text):
+    def refuse(constant):
+        raise ValueError(f"{constant} is not JSON")
+
+    return json.loads(text, parse_constant=refuse)
+
+
+class Process:
+    """A child whose stderr, and stdout unless it is redirected, go to a file."""
+
+    def __init__(self, command, log, **options):
+        self.log = log
+        with log.open("w") as output:
+            options = {"stdin": subprocess.PIPE, "stdout": output, "stderr": output, **options}
+            self.popen = subprocess.Popen(list(map(str, command)), **options)
+        self.pid = self.popen.pid
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + PATIENCE_S
+        while not condition():
+            assert self.popen.poll() is None or condition(), f"it ended early:\n{self.output}"
+            assert time.monotonic() < deadline, f"no progress:\n{self.output}"
+            time.sleep(0.005)
+
+    def wait_for(self, pattern):
+        self.wait_until(lambda: re.search(pattern, self.output, re.M))
+        return self
+
+    def wait(self, status=0):
+        assert self.popen.wait(PATIENCE_S) == status, self.output
+        return self
+
+    def kill(self):
+        self.popen.kill()
+        self.popen.communicate()
+
+
+class Job(Process):
+    """Held after its warm-up until release(), and after its last iteration until finish()."""
+
+    @property
+    def rank_pids(self):
+        return [int(pid) for pid in re.findall(r"^rank \d+ pid (\d+)", self.output, re.M)]
+
+    @property
+    def iterations(self):
+        return len(re.findall(r"^rank 0 iteration ", self.output, re.M))
+
+    def release(self):
+        self.popen.stdin.write(b"\n")
+        self.popen.stdin.flush()
+        return self
+
+    def run(self):
+        return self.release().wait_for("^done$")
+
+    def run_on(self, iterations):
+        goal = self.iterations + iterations
+        self.wait_until(lambda: self.iterations >= goal)
+
+    def finish(self):
+        self.popen.communicate(timeout=PATIENCE_S)
+        return self.wait()
+
+
+class Tracer(Process):
+    path = None
+
+    def stop(self, how=signal.SIGINT):
+        self.popen.send_signal(how)
+        return self.trace()
+
+    def trace(self):
+        self.wait()
+        return Trace(self.path)
+
+
+class Lab:
+    """Starts processes, and ends whichever of them outlive the test."""
+
+    def __init__(self, directory, cleanup):
+        self.directory, self.cleanup, self.serial = directory, cleanup, itertools.count()
+
+    def start(self, kind, command, **options):
+        process = kind(command, self.directory / f"{next(self.serial)}.log", **options)
+        self.cleanup.callback(process.kill)
+        return process
+
+    def job(self, nccl, arguments, **environment):
+        command = [JOB, "--lib", nccl.path, "--gate", *arguments.split()]
+        return self.start(Job, command, env={**os.environ, **environment}).wait_for("^ready$")
+
+    def attach(self, job, *arguments, name=None, **options):
+        """`job` is a Job, or the value for -p."""
+        path = self.directory / (name or f"trace{next(self.serial)}.json")
+        command = [COMMBPF, "-p", getattr(job, "pid", job), "-o", path, *arguments]
+        tracer = self.start(Tracer, command, **options)
+        tracer.path = path
+        return tracer.wait_for("^commbpf: tracing")
+
+    def trace(self, nccl, arguments, *options, **environment):
+        """Traces all of a job but its initialisation and warm-up."""
+        job = self.job(nccl, arguments, **environment)
+        tracer = self.attach(job, *options)
+        job.run().finish()
+        return tracer.trace()
+
+
+def nanoseconds(microseconds):
+    return round(microseconds * 1000)
+
+
+class Span:
+    def __init__(self, event):
+        self.cat, self.name, self.args = event["cat"], event["name"], event["args"]
+        self.pid, self.tid, self.id = event["pid"], event["tid"], event["args"]["id"]
+        self.start = nanoseconds(event["ts"])
+        self.end = self.start + nanoseconds(event["dur"])
+        self.whole = not self.args.get("unfinished") and not self.args.get("partial")
+        self.children = []
+
+    def __repr__(self):
+        return f"<{self.name} {self.start}..{self.end} {self.args}>"
+
+
+class Trace:
+    """A finished trace. Reading it checks what must hold of every one."""
+
+    def __init__(self, path):
+        self.path = path
+        data = path.read_bytes()
+        events = strict_json((gzip.decompress(data) if path.suffix == ".gz" else data).decode())
+        assert (events[0]["name"], events[-1]["name"]) == ("commbpf.start", "commbpf.end")
+        self.start, self.end = events[0]["args"], events[-1]["args"]
+        self.origin_ns = int(self.start["monotonic_ns"])
+        self.length_ns = nanoseconds(events[-1]["ts"])
+
+        self.instants = [event for event in events if event["ph"] == "i"]
+        self.processes = {e["pid"]: e["args"] for e in events if e["name"] == "commbpf.process"}
+        self.comms = [(e["pid"], e["args"]) for e in events if e["name"] == "commbpf.comm"]
+        self.lanes = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+        self.spans = sorted((Span(e) for e in events if e["ph"] == "X"), key=lambda span: span.id)
+        self.by_id = {span.id: span for span in self.spans}
+        assert len(self.by_id) == len(self.spans)
+        for span in self.spans:
+            if "parent" in span.args:
+                self.by_id[span.args["parent"]].children.append(span)
+        self.check_shape()
+
+    def check_shape(self):
+        free_from = collections.defaultdict(int)
+        for span in sorted(self.spans, key=lambda span: (span.start, span.end)):
+            assert span.pid in self.processes and span.tid in self.lanes
+            assert free_from[span.tid] <= span.start <= span.end <= self.length_ns, span
+            free_from[span.tid] = span.end
+            for child in span.children:
+                assert child.pid == span.pid
+                assert span.start <= child.start and child.end <= span.end, (span, child)
+
+    def of(self, *categories, rank=None):
+        return [
+            span
+            for span in self.spans
+            if span.cat in categories and rank in (None, self.processes[span.pid]["world_rank"])
+        ]

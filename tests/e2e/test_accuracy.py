@@ -1,0 +1,138 @@
+"""commbpf's spans against what NCCL tells a profiler plugin in the same run."""
+
+import statistics
+import time
+
+import pytest
+from account import Account, anonymous, compare, launched_since, lead_ns, traced_groups
+from harness import every_op
+
+DETAILS = ("coll", "proxy", "step")
+
+# Each time is also checked exactly, against the lines around it. This bounds the usual gap.
+MEDIAN_TOLERANCE_NS = 50_000
+
+# With it on, NCCL 2.29 to 2.32.3 tell a plugin nothing about a broadcast.
+REPORT_BROADCASTS = {"NCCL_ALLGATHERV_ENABLE": "0"}
+
+WORKLOADS = {
+    f"{algorithm}-{protocol}-{ranks}": (
+        f"--ranks {ranks} --size 600K --root 1",
+        {"NCCL_ALGO": f"ring;allreduce:{algorithm}", "NCCL_PROTO": protocol},
+    )
+    for ranks in (2, 4)
+    for algorithm in ("ring", "tree")
+    for protocol in ("Simple", "LL", "LL128")
+} | {
+    "large-2": ("--ranks 2 --size 24M", {}),
+    "grouped-2": ("--ranks 2 --size 1K --group --count 30", {}),
+    "grouped-4": ("--ranks 4 --size 300K --group --count 2 --root 3", {}),
+    "split-2": ("--ranks 2 --size 300K --split 1 --split-share", {}),
+    "split-4": ("--ranks 4 --size 10K --split 2 --group", {}),
+    "two-to-a-host-4": ("--ranks 4 --size 10K --ranks-per-host 2", {}),
+}
+
+
+@pytest.mark.parametrize("workload", WORKLOADS)
+def test_spans_equal_nccls_account(lab, nccl, workload, record_property):
+    arguments, environment = WORKLOADS[workload]
+    arguments += f" --op {every_op(nccl)} --check --warmup 1 --iters 2"
+    environment = environment | REPORT_BROADCASTS
+
+    job = lab.job(nccl, f"{arguments} --oracle {lab.directory}", **environment)
+    tracers = {detail: lab.attach(job, "--detail", detail) for detail in DETAILS}
+    job.run().finish()
+    account = Account(lab.directory, job)
+    ranks = range(len(job.rank_pids))
+
+    leads = []
+    for detail, tracer in tracers.items():
+        trace = tracer.trace()
+        assert trace.end["lost"] == 0
+        assert all("parent" in span.args for span in trace.of("coll", "p2p", "proxy", "step"))
+        for rank in ranks:
+            theirs = launched_since(account.groups(rank, detail), trace.origin_ns)
+            assert theirs
+            for pair in zip(traced_groups(trace, rank), theirs, strict=True):
+                leads += compare(*pair)
+    assert statistics.median(leads) < MEDIAN_TOLERANCE_NS
+    record_property("median_lead_ns", statistics.median(leads))
+    record_property("p99_lead_ns", statistics.quantiles(leads, n=100)[-1])
+
+    if "NCCL_PROTO" in environment:
+        chosen = {
+            (coll.args["algo"].lower(), coll.args["proto"])
+            for coll in trace.of("coll")
+            if coll.args["op"] == "allreduce"
+        }
+        assert chosen == {tuple(workload.split("-")[:2])}
+
+    unaided = lab.trace(nccl, arguments, "--detail", "step", **environment)
+    for rank in ranks:
+        theirs = launched_since(account.groups(rank, "step"), trace.origin_ns)
+        assert anonymous(traced_groups(unaided, rank)) == anonymous(theirs)
+
+
+@pytest.mark.parametrize("detail", ["proxy", "step"])
+def test_attaching_and_detaching_amid_traffic(lab, nccl, detail):
+    arguments = f"--op {every_op(nccl)} --size 2M --count 2 --check --iters 0"
+    job = lab.job(nccl, f"{arguments} --oracle {lab.directory}", **REPORT_BROADCASTS).release()
+    job.run_on(1)
+    tracer = lab.attach(job, "--detail", detail)
+    job.run_on(3)
+    stopped_ns = time.monotonic_ns()
+    trace = tracer.stop()
+    job.run_on(2)
+    job.kill()
+    account = Account(lab.directory, job)
+
+    for rank in (0, 1):
+        ours = traced_groups(trace, rank)
+        theirs = launched_since(account.groups(rank, detail), ours[0].children[0].times["launch"])
+        finished = 0
+        for group, their_group in zip(ours, theirs, strict=False):
+            if group.fields:
+                ends = [op.times["end"] for task in their_group.children for op in task.children]
+                assert group.fields == {"unfinished": True}
+                assert max(end["ns"] for end in ends) > stopped_ns
+            # The first group's calls may have been missed, and with them the caller's types.
+            elif group is not ours[0]:
+                compare(group, their_group)
+                finished += 1
+        assert finished >= 3 * len(every_op(nccl).split(","))
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "int64", "int8"])
+def test_types_and_counts_are_the_callers(lab, nccl, dtype):
+    arguments = f"--op {every_op(nccl)} --size 8K --dtype {dtype} --warmup 1 --iters 1"
+    job = lab.job(nccl, f"{arguments} --oracle {lab.directory}", **REPORT_BROADCASTS)
+    tracer = lab.attach(job)
+    job.run().finish()
+    trace, account = tracer.trace(), Account(lab.directory, job, dtype)
+
+    assert {(task.args["dtype"], task.args["bytes"]) for task in trace.of("coll", "p2p")} == {
+        (dtype, 8192)
+    }
+    theirs = launched_since(account.groups(0, "proxy"), trace.origin_ns)
+    for pair in zip(traced_groups(trace, 0), theirs, strict=True):
+        compare(*pair)
+
+
+def test_idle_sleep_and_append_equal_nccls_account(lab, nccl):
+    arguments = f"--size 1K --warmup 1 --iters 5 --pause-ms 20 --oracle {lab.directory}"
+    job = lab.job(nccl, arguments, NCCL_ORACLE_MASK="0x3f")
+    tracer = lab.attach(job, "--detail", "step")
+    job.run().finish()
+    trace, account = tracer.trace(), Account(lab.directory, job)
+
+    for rank in (0, 1):
+        for name in ("Idle", "Sleep", "Append"):
+            ours = [span for span in trace.of("ctrl", rank=rank) if span.name == name and span.whole]
+            theirs = [
+                pair for pair in account.activities(rank, name) if pair[0]["ns"] > trace.origin_ns
+            ]
+            assert ours
+            for span, (begin, end) in zip(ours, theirs, strict=True):
+                lead_ns(trace.origin_ns + span.start, begin)
+                lead_ns(trace.origin_ns + span.end, end)
+                assert span.args.get("appended") == end.get("appended")
