@@ -61,7 +61,7 @@ struct walk {
 	__u64 coll, p2p, op;
 	__u64 comm, shared;
 	__u64 last_task;
-	__u32 local_rank;
+	__u32 rank, local_rank; /* in the communicator that owns the proxy */
 	__u32 tap;
 	__u32 items;
 };
@@ -125,7 +125,7 @@ static __always_inline bool sibling_sends(struct hit *hit, const struct nccl_lay
 	READ(hit, connectors, peers + peer * sizeof(__u64));
 	READ(hit, carrier,
 	     connectors + at->peer_send + P2P_CONNECTOR * at->connector_size + at->connector_proxy);
-	return !hit->failed && carrier != walk->local_rank;
+	return !hit->failed && carrier != walk->rank;
 }
 
 /* A plan numbers its ops from zero. This adds the base that NCCL is about to add. */
@@ -212,6 +212,18 @@ __noinline int walk_plan(struct walk *walk)
 	return progress;
 }
 
+/* Looks up one of the communicator's ranks in one of its tables of the top parent's. */
+static __always_inline __u32 top_rank(struct hit *hit, __u64 comm, __u32 table_at, __u32 rank_at)
+{
+	__u64 table;
+	__u32 rank;
+
+	READ(hit, table, comm + table_at);
+	READ(hit, rank, comm + rank_at);
+	READ(hit, rank, table + rank * sizeof(rank));
+	return rank;
+}
+
 static __always_inline void on_plan(struct hit *hit, const struct nccl_layout *at, __u64 plan)
 {
 	__u64 time_ns = bpf_ktime_get_ns(), word;
@@ -225,12 +237,9 @@ static __always_inline void on_plan(struct hit *hit, const struct nccl_layout *a
 	bool has_ops = walk.op;
 
 	if (has_ops) {
-		__u32 local_rank;
-
 		READ(hit, walk.shared, walk.comm + at->comm_shared);
-		READ(hit, local_rank, walk.comm + at->comm_local_rank);
-		READ(hit, word, walk.comm + at->comm_top_locals);
-		READ(hit, walk.local_rank, word + local_rank * sizeof(local_rank));
+		walk.rank = top_rank(hit, walk.comm, at->comm_top_ranks, at->comm_rank);
+		walk.local_rank = top_rank(hit, walk.comm, at->comm_top_locals, at->comm_local_rank);
 	}
 	if (hit->failed) {
 		hit_lose(hit, LOSS_READ_FAILED);

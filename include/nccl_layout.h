@@ -31,13 +31,14 @@
 	X(comm_shared,        "ncclComm", "sharedRes", 8, true) \
 	X(comm_proxy,         "ncclComm", "proxyState", 8, true) \
 	X(comm_local_rank,    "ncclComm", "localRank", 4, true) \
+	X(comm_top_ranks,     "ncclComm", "topParentRanks", 8, true) \
 	X(comm_top_locals,    "ncclComm", "topParentLocalRanks", 8, true) \
 	X(comm_channels,      "ncclComm", "channels", 8, true) \
 	X(channel_size,       "ncclChannel", "", 0, true) \
 	X(channel_peers,      "ncclChannel", "peers", 8, true) \
 	X(peer_send,          "ncclChannelPeer", "send", 8, true) \
 	X(connector_size,     "ncclConnector", "", 0, true) \
-	X(connector_proxy,    "ncclConnector", "proxyConn.tpLocalRank", 4, true) \
+	X(connector_proxy,    "ncclConnector", "proxyConn.tpRank", 4, true) \
 	X(shared_coll_base,   "ncclSharedResources", "collOpCount", 8, true) \
 	X(shared_p2p_bases,   "ncclSharedResources", "p2pOpCount", 8, true) \
 	X(proxy_thread,       "ncclProxyState", "progressState.thread", 8, true) \

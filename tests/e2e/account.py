@@ -156,6 +156,13 @@ class Account:
         return pairs
 
 
+def has_begun_a_step(directory, job, seq):
+    """Whether each proxy op of rank 0's collective `seq` is under way, by NCCL's account."""
+    log = Log(directory / f"oracle.{job.rank_pids[0]}.jsonl")
+    ops = [op for coll in log.of_kind("coll") if coll["seq"] == seq for op in coll["children"]]
+    return ops and all(op["children"] for op in ops)
+
+
 def step_bytes(step):
     sized = ("send_wait", "recv_flush_wait")
     return sum(state["bytes"] for state in step["states"] if state["state"] in sized)

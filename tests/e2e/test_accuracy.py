@@ -12,9 +12,6 @@ DETAILS = ("coll", "proxy", "step")
 # Each time is also checked exactly, against the lines around it. This bounds the usual gap.
 MEDIAN_TOLERANCE_NS = 50_000
 
-# With it on, NCCL 2.29 to 2.32.3 tell a plugin nothing about a broadcast.
-REPORT_BROADCASTS = {"NCCL_ALLGATHERV_ENABLE": "0"}
-
 WORKLOADS = {
     f"{algorithm}-{protocol}-{ranks}": (
         f"--ranks {ranks} --size 600K --root 1",
@@ -33,11 +30,22 @@ WORKLOADS = {
 }
 
 
+def for_a_full_account(nccl):
+    """Turns off what NCCL hides from a plugin. test_spans.py checks those cases by arithmetic."""
+    if 22700 <= nccl.version < 22800:
+        # Of the sends or receives that the proxy batches, it reports only the first.
+        return {"NCCL_NET_SHARED_BUFFERS": "0"}
+    if 22900 <= nccl.version <= 23203:
+        # It reports no broadcast that might have been fused.
+        return {"NCCL_ALLGATHERV_ENABLE": "0"}
+    return {}
+
+
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_spans_equal_nccls_account(lab, nccl, workload, record_property):
     arguments, environment = WORKLOADS[workload]
     arguments += f" --op {every_op(nccl)} --check --warmup 1 --iters 2"
-    environment = environment | REPORT_BROADCASTS
+    environment = environment | for_a_full_account(nccl)
 
     job = lab.job(nccl, f"{arguments} --oracle {lab.directory}", **environment)
     tracers = {detail: lab.attach(job, "--detail", detail) for detail in DETAILS}
@@ -76,7 +84,7 @@ def test_spans_equal_nccls_account(lab, nccl, workload, record_property):
 @pytest.mark.parametrize("detail", ["proxy", "step"])
 def test_attaching_and_detaching_amid_traffic(lab, nccl, detail):
     arguments = f"--op {every_op(nccl)} --size 2M --count 2 --check --iters 0"
-    job = lab.job(nccl, f"{arguments} --oracle {lab.directory}", **REPORT_BROADCASTS).release()
+    job = lab.job(nccl, f"{arguments} --oracle {lab.directory}", **for_a_full_account(nccl)).release()
     job.run_on(1)
     tracer = lab.attach(job, "--detail", detail)
     job.run_on(3)
@@ -105,7 +113,7 @@ def test_attaching_and_detaching_amid_traffic(lab, nccl, detail):
 @pytest.mark.parametrize("dtype", ["bfloat16", "int64", "int8"])
 def test_types_and_counts_are_the_callers(lab, nccl, dtype):
     arguments = f"--op {every_op(nccl)} --size 8K --dtype {dtype} --warmup 1 --iters 1"
-    job = lab.job(nccl, f"{arguments} --oracle {lab.directory}", **REPORT_BROADCASTS)
+    job = lab.job(nccl, f"{arguments} --oracle {lab.directory}", **for_a_full_account(nccl))
     tracer = lab.attach(job)
     job.run().finish()
     trace, account = tracer.trace(), Account(lab.directory, job, dtype)

@@ -135,7 +135,7 @@ static void name_lane(const struct bundle_key *key, const struct span *span, siz
 		      char *name)
 {
 	static const char *const comm_roles[] = { [GROUPS] = "groups",
-						  [TASKS] = "collectives, p2p",
+						  [TASKS] = "coll, p2p",
 						  [LAUNCHED_GROUPS] = "launched groups",
 						  [LAUNCHES] = "launches" };
 	const char *direction = key->sends ? "send" : "recv";
@@ -144,21 +144,25 @@ static void name_lane(const struct bundle_key *key, const struct span *span, siz
 	if (index)
 		snprintf(more, sizeof(more), " #%zu", index + 1);
 	if (belongs_to_comm(key->role)) {
-		snprintf(name, LANE_NAME_BYTES, "%s%s [comm %04" PRIx64 " rank %u]",
-			 comm_roles[key->role], more, key->owner >> 48, key->part);
+		snprintf(name, LANE_NAME_BYTES, "%s%s [comm %04" PRIx64 "]",
+			 comm_roles[key->role], more, key->owner >> 48);
 		return;
 	}
 	if (key->role == OPS)
 		snprintf(role, sizeof(role), "ch%u %s", key->part, direction);
 	else if (key->role == STEPS)
-		snprintf(role, sizeof(role), "ch%u %s slot %u", key->part, direction, key->slot);
+		snprintf(role, sizeof(role), "ch%u %s steps", key->part, direction);
 	else
 		snprintf(role, sizeof(role), "%s",
 			 key->role == CALLS ? "calls"
 			 : key->slot	    ? "sleep, append"
 					    : "idle");
 	text_copy(thread, sizeof(thread), span->place.thread_name, sizeof(thread));
-	snprintf(name, LANE_NAME_BYTES, "%s%s [%s/%u]", role, more, thread, span->place.tid);
+	/* Steps lie under their op, whose lane already tells the thread from others of its name. */
+	if (key->role == STEPS)
+		snprintf(name, LANE_NAME_BYTES, "%s%s [%s]", role, more, thread);
+	else
+		snprintf(name, LANE_NAME_BYTES, "%s%s [%s/%u]", role, more, thread, span->place.tid);
 }
 
 static uint32_t take_tid(struct lanes *lanes, uint64_t tid)

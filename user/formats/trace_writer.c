@@ -106,7 +106,7 @@ static void write_process(const struct trace_writer *writer, const struct trace_
 	json_close_array(json);
 	close_event(writer, json, false);
 
-	snprintf(label, sizeof(label), "%s%s pid %d", rank, process->host, process->pid);
+	snprintf(label, sizeof(label), "%s[%s/%d]", rank, process->host, process->pid);
 	write_label(writer, "process", process->number, 0, label);
 }
 

@@ -7,12 +7,12 @@
 #include "libs/nccl/names.h"
 
 /* Calls that never become tasks, as in a graph's capture, must not pile up. */
-enum { MOST_PENDING = 1 << 16, MOST_SPLIT = 1 << 10 };
+enum { MOST_PENDING = 1 << 16 };
 
 /* In bytes, since NCCL turns an all-gather or a broadcast into one of int8. */
 struct signature {
 	uint64_t input, output, bytes;
-	uint32_t func;
+	uint16_t func, called_func;
 	int32_t root;
 };
 
@@ -29,7 +29,6 @@ struct chain {
 struct comm_calls {
 	VECTOR(struct pending) pending;
 	struct table chains;
-	VECTOR(struct nccl_call) split;
 };
 
 struct nccl_calls nccl_calls_new(const struct nccl_build *build, struct source *source)
@@ -38,10 +37,10 @@ struct nccl_calls nccl_calls_new(const struct nccl_build *build, struct source *
 }
 
 static struct signature signature_of(const struct nccl_build *build,
-				     const struct nccl_arguments *arguments)
+				     const struct nccl_arguments *task, uint32_t called_func)
 {
-	return (struct signature){ arguments->input, arguments->output,
-				   nccl_bytes(build, arguments), arguments->func, arguments->root };
+	return (struct signature){ task->input, task->output, nccl_bytes(build, task),
+				   task->func, called_func, task->root };
 }
 
 static void release(void *value)
@@ -52,7 +51,6 @@ static void release(void *value)
 		return;
 	table_clear(&waiting->chains, free);
 	free(waiting->pending.items);
-	free(waiting->split.items);
 	free(waiting);
 }
 
@@ -66,24 +64,20 @@ void nccl_calls_forget_all(struct nccl_calls *calls)
 	table_clear(&calls->by_comm, release);
 }
 
-static void keep(struct nccl_calls *calls, const struct nccl_comm *comm, struct nccl_call call,
-		 bool split)
+/* `task` is one that the call will become. */
+static void expect(struct nccl_calls *calls, const struct nccl_comm *comm, struct nccl_call call,
+		   const struct nccl_arguments *task)
 {
 	struct comm_calls *waiting = table_get(&calls->by_comm, &comm->address);
 
-	if (!waiting || waiting->pending.count == MOST_PENDING ||
-	    waiting->split.count == MOST_SPLIT) {
+	if (!waiting || waiting->pending.count == MOST_PENDING) {
 		release(waiting);
 		waiting = NEW(struct comm_calls);
 		waiting->chains = TABLE_OF(struct signature);
 		table_put(&calls->by_comm, &comm->address, waiting);
 	}
-	if (split) {
-		vector_push(&waiting->split, call);
-		return;
-	}
 
-	struct signature signature = signature_of(calls->build, &call.arguments);
+	struct signature signature = signature_of(calls->build, task, call.arguments.func);
 	struct chain *chain = table_get(&waiting->chains, &signature);
 	size_t index = waiting->pending.count;
 
@@ -95,6 +89,38 @@ static void keep(struct nccl_calls *calls, const struct nccl_comm *comm, struct 
 		chain->first = index;
 	}
 	chain->last = index;
+}
+
+/* Sends to, or receives from, the root alone or every rank at its own place in the buffer. */
+static void expect_pieces(struct nccl_calls *calls, const struct nccl_comm *comm,
+			  struct nccl_call call, enum nccl_constant direction, bool with_all)
+{
+	struct nccl_arguments piece = call.arguments;
+	uint64_t bytes = nccl_bytes(calls->build, &piece);
+
+	piece.func = calls->build->abi.constants[direction];
+	piece.output = direction == NCCL_SEND ? piece.input : piece.output;
+	piece.input = 0;
+	if (!with_all)
+		expect(calls, comm, call, &piece);
+	for (piece.root = 0; with_all && piece.root < MIN(comm->nranks, MOST_PENDING); piece.root++) {
+		expect(calls, comm, call, &piece);
+		piece.output += bytes;
+	}
+}
+
+static void expect_split(struct nccl_calls *calls, const struct nccl_comm *comm,
+			 struct nccl_call call)
+{
+	const uint32_t *constants = calls->build->abi.constants;
+	bool gathers = call.arguments.func == constants[NCCL_GATHER];
+	bool scatters = call.arguments.func == constants[NCCL_SCATTER];
+	bool is_root = comm->rank == call.arguments.root;
+
+	if (is_root || !scatters)
+		expect_pieces(calls, comm, call, NCCL_SEND, !gathers);
+	if (is_root || !gathers)
+		expect_pieces(calls, comm, call, NCCL_RECV, !scatters);
 }
 
 void nccl_calls_add(struct nccl_calls *calls, const struct nccl_call_record *record)
@@ -109,36 +135,14 @@ void nccl_calls_add(struct nccl_calls *calls, const struct nccl_call_record *rec
 	bool makes_tasks = function->kind == NCCL_KIND_P2P ||
 			   (function->kind != NCCL_KIND_OTHER && record->arguments.count &&
 			    record->comm.nranks > 1);
+	struct nccl_call call = { span.numbers[SPAN_ID], record->arguments };
 
-	if (record->comm.address && makes_tasks)
-		keep(calls, &record->comm,
-		     (struct nccl_call){ span.numbers[SPAN_ID], record->arguments },
-		     function->kind == NCCL_KIND_SPLIT);
-}
-
-/* Each piece lies at the start of the call's buffer, or at its peer's place in it. */
-static const struct nccl_call *find_split(const struct nccl_build *build,
-					  const struct comm_calls *waiting,
-					  const struct nccl_task_record *task)
-{
-	const struct nccl_arguments *piece = &task->arguments;
-	uint64_t place = (uint64_t)piece->root * nccl_bytes(build, piece);
-	bool sends = piece->func == build->abi.constants[NCCL_SEND];
-	const struct nccl_call *found = NULL;
-
-	vector_for_each(&waiting->split, call) {
-		const struct nccl_arguments *whole = &call->arguments;
-		uint64_t buffer = sends ? whole->input : whole->output;
-
-		if (whole->func != task->called_func || whole->count != piece->count ||
-		    (piece->output != buffer && piece->output != buffer + place))
-			continue;
-		/* Two calls on the same buffers cannot be told apart. */
-		if (found)
-			return NULL;
-		found = call;
-	}
-	return found;
+	if (!record->comm.address || !makes_tasks)
+		return;
+	if (function->kind == NCCL_KIND_SPLIT)
+		expect_split(calls, &record->comm, call);
+	else
+		expect(calls, &record->comm, call, &call.arguments);
 }
 
 const struct nccl_call *nccl_calls_claim(struct nccl_calls *calls, const struct nccl_comm *comm,
@@ -148,10 +152,8 @@ const struct nccl_call *nccl_calls_claim(struct nccl_calls *calls, const struct 
 
 	if (!waiting)
 		return NULL;
-	if (task->called_func != task->arguments.func)
-		return find_split(calls->build, waiting, task);
 
-	struct signature signature = signature_of(calls->build, &task->arguments);
+	struct signature signature = signature_of(calls->build, &task->arguments, task->called_func);
 	struct chain *chain = table_get(&waiting->chains, &signature);
 
 	if (!chain)

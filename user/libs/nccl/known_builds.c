@@ -7,6 +7,7 @@
  * ncclComm             CommCheck, commAlloc, SaveProxy, ncclProfilerStartTaskEvents
  * ncclChannel          initChannel, SaveProxy (also ncclChannelPeer and ncclConnector)
  * ncclSharedResources  uploadProxyOps
+ * ncclProxyConnector   ncclProxyConnect
  * ncclProxyState       ncclProxyProgressDestroy
  * ncclKernelPlan       ncclLaunchPrepare, ncclProfilerStartTaskEvents, uploadProxyOps
  * ncclTaskColl         ncclProfilerStartTaskEvents, scheduleCollTasksToPlan
@@ -38,13 +39,13 @@ static struct nccl_layout known_layout(uint32_t shift)
 {
 	uint32_t info_func = 0, info_input = 16, info_output = 24, info_count = 32, info_dtype = 40,
 		 info_root = 48, info_comm = 56;
-	uint32_t comm_magic = 0, comm_shared = 136, comm_top_locals = 152, comm_channels = 160;
+	uint32_t comm_magic = 0, comm_shared = 136, comm_top_ranks = 144, comm_top_locals = 152, comm_channels = 160;
 	uint32_t comm_hash = 1183512 + shift, comm_rank = 1183520 + shift,
 		 comm_nranks = 1183524 + shift, comm_device = 1183528 + shift,
 		 comm_bus_id = 1183552 + shift, comm_local_rank = 1183720 + shift,
 		 comm_proxy = 1188272 + shift, comm_launched = 1196688 + shift;
 	uint32_t channel_size = 448, channel_peers = 0, peer_send = 0;
-	uint32_t connector_size = 232, connector_proxy = 28;
+	uint32_t connector_size = 232, connector_proxy = 24;
 	uint32_t shared_p2p_bases = 1040, shared_coll_base = 1552;
 	uint32_t proxy_thread = 376;
 	uint32_t plan_comm = 16, plan_next = 24, plan_persistent = 32, plan_deferred = 33,

@@ -1,0 +1,46 @@
+"""What the kernel says of commbpf and its probes, which does not depend on commbpf's word."""
+
+import contextlib
+import ctypes
+import os
+import re
+from pathlib import Path
+
+SYS_BPF, BPF_ENABLE_STATS = 321, 32
+
+
+@contextlib.contextmanager
+def counting_hits():
+    """The kernel counts each run of a BPF program while this descriptor is open."""
+    run_time_statistics = ctypes.c_uint32(0)
+    fd = ctypes.CDLL(None).syscall(SYS_BPF, BPF_ENABLE_STATS, ctypes.byref(run_time_statistics), 4)
+    assert fd >= 0
+    try:
+        yield
+    finally:
+        os.close(fd)
+
+
+def hits(tracer):
+    descriptions = [path.read_text() for path in Path(f"/proc/{tracer.pid}/fdinfo").iterdir()]
+    [count] = re.findall(r"^run_cnt:\s+(\d+)", "".join(descriptions), re.M)
+    return int(count)
+
+
+def heap_bytes(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return 1024 * int(re.search(r"^RssAnon:\s+(\d+)", status, re.M)[1])
+
+
+def code_of(pid, nccl):
+    """libnccl's machine code, as the process sees it. A probe shows there as a breakpoint."""
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        code = b""
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            addresses, permissions, *_, path = line.split(maxsplit=5)
+            if "x" in permissions and path == str(nccl.path.resolve()):
+                start, end = (int(address, 16) for address in addresses.split("-"))
+                # Some builds map hundreds of megabytes of GPU code after the host's.
+                code += os.pread(memory.fileno(), min(end - start, 16 << 20), start)
+    assert code
+    return code
