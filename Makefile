@@ -58,10 +58,16 @@ test test-matrix soak:
 	@$(MAKE) --no-print-directory --silent -j$$(nproc) test-programs
 	@scripts/test $@ $(ARGS)
 
+tidy = printf '%s\n' $(1) | xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- $(2) \
+	-fno-caret-diagnostics
+
 lint:
 	@scripts/setup lint
 	@$(MAKE) --no-print-directory --silent $(SKELETONS)
-	@scripts/lint "$(USER_FLAGS)" "$(RIG_CFLAGS)" '$(subst ',,$(BPF_FLAGS))'
+	@scripts/lint
+	@$(call tidy,$(USER_SOURCES) $(UNIT_SOURCES),$(USER_FLAGS))
+	@$(call tidy,$(BPF_SOURCES),$(BPF_FLAGS))
+	@$(call tidy,$(wildcard $(RIG)/*/*.c),$(RIG_CFLAGS))
 
 clean:
 	rm -rf $(BUILD)

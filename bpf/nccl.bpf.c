@@ -239,7 +239,8 @@ static __always_inline void on_plan(struct hit *hit, const struct nccl_layout *a
 	if (has_ops) {
 		READ(hit, walk.shared, walk.comm + at->comm_shared);
 		walk.rank = top_rank(hit, walk.comm, at->comm_top_ranks, at->comm_rank);
-		walk.local_rank = top_rank(hit, walk.comm, at->comm_top_locals, at->comm_local_rank);
+		walk.local_rank =
+			top_rank(hit, walk.comm, at->comm_top_locals, at->comm_local_rank);
 	}
 	if (hit->failed) {
 		hit_lose(hit, LOSS_READ_FAILED);

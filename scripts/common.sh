@@ -33,7 +33,7 @@ install_python_tools() {
 	"$1/bin/pip" install --quiet -r "$root/tests/requirements.txt"
 }
 
-# Prints the directory that holds pip, pytest and ruff.
+# Prints the directory that holds pip, pytest and the Python linters.
 python_tools() {
 	local name
 	name=python-$(sha256sum "$root/tests/requirements.txt" | cut -c1-12)

@@ -84,7 +84,9 @@ def test_spans_equal_nccls_account(lab, nccl, workload, record_property):
 @pytest.mark.parametrize("detail", ["proxy", "step"])
 def test_attaching_and_detaching_amid_traffic(lab, nccl, detail):
     arguments = f"--op {every_op(nccl)} --size 2M --count 2 --check --iters 0"
-    job = lab.job(nccl, f"{arguments} --oracle {lab.directory}", **for_a_full_account(nccl)).release()
+    job = lab.job(
+        nccl, f"{arguments} --oracle {lab.directory}", **for_a_full_account(nccl)
+    ).release()
     job.run_on(1)
     tracer = lab.attach(job, "--detail", detail)
     job.run_on(3)
@@ -135,7 +137,9 @@ def test_idle_sleep_and_append_equal_nccls_account(lab, nccl):
 
     for rank in (0, 1):
         for name in ("Idle", "Sleep", "Append"):
-            ours = [span for span in trace.of("ctrl", rank=rank) if span.name == name and span.whole]
+            ours = [
+                span for span in trace.of("ctrl", rank=rank) if span.name == name and span.whole
+            ]
             theirs = [
                 pair for pair in account.activities(rank, name) if pair[0]["ns"] > trace.origin_ns
             ]

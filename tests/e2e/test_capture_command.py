@@ -107,7 +107,9 @@ def test_two_versions_in_one_capture(lab, nccl, newest_nccl):
         job.run().finish()
     trace = tracer.trace()
     colls = [(trace.processes[c.pid]["pid"], c.args["timing"]) for c in trace.of("coll") if c.whole]
-    assert sorted(colls) == [(p, "network") for p in jobs[0].rank_pids + sorted(2 * jobs[1].rank_pids)]
+    assert sorted(colls) == [
+        (p, "network") for p in jobs[0].rank_pids + sorted(2 * jobs[1].rank_pids)
+    ]
 
 
 def test_output_names(job, tmp_path):
@@ -215,7 +217,8 @@ def test_no_privilege_is_enough_to_report_but_not_to_trace(lab, job, public_dire
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("missing/trace.json", "No such file or directory"), (".", "Is a directory")]
+    ("name", "cause"),
+    [("missing/trace.json", "No such file or directory"), (".", "Is a directory")],
 )
 def test_an_unwritable_output(job, tmp_path, name, cause):
     assert_refused(commbpf("-p", job.pid, "-o", name, cwd=tmp_path), f"{cause}; .* with -o")

@@ -90,5 +90,7 @@ def test_attach_and_detach_take_under_half_a_second(lab, nccl):
         detaching.append(time.monotonic() - start)
         assert tracer.trace().of("coll")
     for name, times in [("attach", attaching), ("detach", detaching)]:
-        print(f"{nccl.name} {name}: median {statistics.median(times):.3f} s, most {max(times):.3f} s")
+        print(
+            f"{nccl.name} {name}: median {statistics.median(times):.3f} s, most {max(times):.3f} s"
+        )
         assert max(times) < 0.5

@@ -64,7 +64,9 @@ def pieces_of(op, rank):
     talks = {"alltoall": {(0, 0), (0, 1), (1, 0), (1, 1)}}
     talks |= {"gather": {(0, 0), (1, 0)}, "scatter": {(0, 0), (0, 1)}}
     receives = [("recv", sender) for sender, receiver in talks[op] if receiver == rank]
-    return sorted(receives + [("send", receiver) for sender, receiver in talks[op] if sender == rank])
+    return sorted(
+        receives + [("send", receiver) for sender, receiver in talks[op] if sender == rank]
+    )
 
 
 def test_ops_carry_what_the_algorithm_must_send(lab, nccl):
@@ -116,7 +118,9 @@ def test_calls_that_make_no_task_are_still_calls(lab, nccl):
 
 def test_lanes_carry_the_real_thread_names(lab, nccl):
     job = lab.job(nccl, "--size 1K --iters 1", NCCL_SET_THREAD_NAME="1")
-    names = {path.read_text()[:-1] for path in Path(f"/proc/{job.rank_pids[0]}").glob("task/*/comm")}
+    names = {
+        path.read_text()[:-1] for path in Path(f"/proc/{job.rank_pids[0]}").glob("task/*/comm")
+    }
     [proxy] = (name for name in names if name.startswith("NCCL Progress"))
     tracer = lab.attach(job, "--detail", "step")
     job.run().finish()

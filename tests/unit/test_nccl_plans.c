@@ -165,15 +165,26 @@ TEST(each_replay_is_a_task_with_no_seq_and_no_call)
 	}
 }
 
+/* A plan with proxy ops is not seen at its capture, so nothing claims the captured call. */
+TEST(a_captured_call_is_not_given_to_a_later_eager_task)
+{
+	struct rank rank = rank_of_comm(1);
+
+	call(&rank, floats(ALL_REDUCE, 8));
+	replay(&rank, 0);
+	call(&rank, floats(ALL_REDUCE, 8));
+	assert_int_equal(number(launch_one(&rank, floats(ALL_REDUCE, 8)), SPAN_CALL), ABSENT);
+}
+
 TEST(deferred_plans_find_their_calls_after_later_calls_were_made)
 {
 	struct rank rank = rank_of_comm(1);
 	int64_t calls[3];
 
 	for (int i = 0; i < 3; i++)
-		calls[i] = call(&rank, floats(ALL_REDUCE, 8));
+		calls[i] = call(&rank, floats(ALL_REDUCE, 8 + i));
 	for (int i = 0; i < 3; i++) {
-		plan_task(&rank, 0xa0, floats(ALL_REDUCE, 8));
+		plan_task(&rank, 0xa0, floats(ALL_REDUCE, 8 + i));
 		launch(&rank, PLAN(.items = 1, .deferred = true, .last = true));
 		assert_int_equal(number(nth(SPAN_COLL, i), SPAN_CALL), calls[i]);
 	}
@@ -263,13 +274,15 @@ TEST(the_pieces_of_a_split_call_all_name_it)
 		}
 }
 
-TEST(a_piece_that_fits_two_split_calls_names_neither)
+TEST(a_piece_that_fits_two_split_calls_names_the_older)
 {
 	struct rank rank = rank_of_comm(1);
+	int64_t older = call(&rank, floats(ALL_TO_ALL, 16));
+	int64_t newer = call(&rank, floats(ALL_TO_ALL, 16));
 
-	call(&rank, floats(ALL_TO_ALL, 16));
-	call(&rank, floats(ALL_TO_ALL, 16));
-	assert_int_equal(launch_piece(&rank, floats(ALL_TO_ALL, 16), SEND, 2), ABSENT);
+	assert_int_equal(launch_piece(&rank, floats(ALL_TO_ALL, 16), SEND, 2), older);
+	assert_int_equal(launch_piece(&rank, floats(ALL_TO_ALL, 16), SEND, 2), newer);
+	assert_int_equal(launch_piece(&rank, floats(ALL_TO_ALL, 16), SEND, 3), older);
 }
 
 TEST(what_is_unknown_in_a_call_is_absent)
@@ -371,12 +384,13 @@ int main(void)
 		DECODER_TEST(two_threads_can_launch_at_once),
 		DECODER_TEST(capturing_a_graph_is_not_a_run),
 		DECODER_TEST(each_replay_is_a_task_with_no_seq_and_no_call),
+		DECODER_TEST(a_captured_call_is_not_given_to_a_later_eager_task),
 		DECODER_TEST(deferred_plans_find_their_calls_after_later_calls_were_made),
 		DECODER_TEST(sorted_tasks_find_their_calls_across_plans_and_the_oldest_goes_first),
 		DECODER_TEST(a_call_that_made_no_task_is_not_given_to_a_later_one),
 		DECODER_TEST(an_all_gather_is_in_bytes_only_where_its_call_was_not_seen),
 		DECODER_TEST(the_pieces_of_a_split_call_all_name_it),
-		DECODER_TEST(a_piece_that_fits_two_split_calls_names_neither),
+		DECODER_TEST(a_piece_that_fits_two_split_calls_names_the_older),
 		DECODER_TEST(what_is_unknown_in_a_call_is_absent),
 		DECODER_TEST(a_call_with_a_bad_communicator_names_none),
 		DECODER_TEST(what_is_unknown_in_a_task_is_absent),

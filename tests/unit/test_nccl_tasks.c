@@ -438,6 +438,34 @@ TEST(a_new_proxy_can_have_the_pthread_of_one_that_was_aborted)
 	assert_true(task_of(&dead, 0).unfinished);
 }
 
+TEST(a_new_proxy_is_noticed_although_its_numbers_are_higher)
+{
+	struct rank dead = rank_of_comm(1), rank = rank_of_comm(2);
+
+	rank.proxy = dead.proxy;
+	launch_all_reduce(&dead, 0);
+	start(op_of(&dead, 0, 0));
+	launch_all_reduce(&rank, 1);
+
+	int64_t start_ns = start(op_of(&rank, 1, 0)), stop_ns = stop(op_of(&rank, 1, 0));
+
+	assert_span(task_of(&rank, 1), start_ns, stop_ns, WHOLE);
+	assert_true(task_of(&dead, 0).unfinished);
+}
+
+/* A connection that was busy before the first loss may yet have an op of it. */
+TEST(a_collective_between_two_close_losses_is_partial)
+{
+	struct rank rank = rank_of_comm(1);
+
+	lose_records();
+	launch_all_reduce(&rank, 0);
+	start(op_of(&rank, 0, 0));
+	stop(op_of(&rank, 0, 0));
+	lose_records();
+	assert_true(task_of(&rank, 0).partial);
+}
+
 static void discard(void *context __attribute__((unused)),
 		    struct event event __attribute__((unused)))
 {
@@ -482,6 +510,8 @@ int main(void)
 		DECODER_TEST(after_a_loss_decoding_starts_afresh),
 		DECODER_TEST(a_new_proxy_can_have_the_pthread_of_one_that_finished),
 		DECODER_TEST(a_new_proxy_can_have_the_pthread_of_one_that_was_aborted),
+		DECODER_TEST(a_new_proxy_is_noticed_although_its_numbers_are_higher),
+		DECODER_TEST(a_collective_between_two_close_losses_is_partial),
 		DECODER_TEST(past_the_cap_the_oldest_task_is_given_up),
 	};
 

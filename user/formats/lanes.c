@@ -4,7 +4,7 @@
  *
  *   calls                 for each calling thread
  *   groups, tasks         for each communicator
- *   ch0 send, its steps   for each proxy thread, channel and direction
+ *   ch0 send, its steps   for each proxy thread, channel and direction; then the same for p2p
  *   idle, sleep, append   for each proxy thread
  *
  * A lane whose tid is taken gets the next free one, so the spacing below affects only the order.
@@ -18,11 +18,11 @@
 #include "util/vector.h"
 
 enum {
-	PROCESS_TIDS = 100000,
+	PROCESS_TIDS = 1000000,
 	FIRST_COMM_TID = 1000,
 	COMM_TIDS = 300,
 	FIRST_PROXY_TID = 10000,
-	PROXY_TIDS = 11000,
+	PROXY_TIDS = 21000,
 	DIRECTION_TIDS = 80,
 	SLOT_TIDS = 8,
 	CHANNELS = 64,
@@ -37,7 +37,8 @@ struct bundle_key {
 	uint32_t process;
 	uint32_t part; /* a channel or a rank */
 	uint32_t role;
-	uint16_t sends, slot;
+	uint8_t sends, p2p;
+	uint16_t slot;
 };
 
 struct lane {
@@ -83,18 +84,19 @@ static enum role role_of(const struct span *span)
 static struct bundle_key key_of(const struct span *span)
 {
 	enum role role = role_of(span);
+	struct bundle_key key = { .process = span->process, .role = role };
 
-	if (belongs_to_comm(role))
-		return (struct bundle_key){ span->numbers[SPAN_COMM],
-					    span->process,
-					    span->numbers[SPAN_RANK],
-					    role,
-					    0,
-					    0 };
-	return (struct bundle_key){
-		span->place.tid,   span->process,   span->numbers[SPAN_CHANNEL], role,
-		span->place.sends, span->place.slot
-	};
+	if (belongs_to_comm(role)) {
+		key.owner = span->numbers[SPAN_COMM];
+		key.part = span->numbers[SPAN_RANK];
+	} else {
+		key.owner = span->place.tid;
+		key.part = span->numbers[SPAN_CHANNEL];
+		key.sends = span->place.sends;
+		key.p2p = span->place.p2p;
+		key.slot = span->place.slot;
+	}
+	return key;
 }
 
 /* Numbers a process's communicators, or its proxy threads, as they appear. */
@@ -124,8 +126,9 @@ static uint32_t place_in_process(struct lanes *lanes, const struct bundle_key *k
 		       in_comm[key->role];
 
 	uint32_t proxy = FIRST_PROXY_TID + ordinal_of(lanes, key) % PROXIES * PROXY_TIDS;
-	uint32_t direction =
-		key->role == CONTROL ? 2 * CHANNELS : 2 * (key->part % CHANNELS) + !key->sends;
+	uint32_t channel =
+		key->role == CONTROL ? 2 * CHANNELS : key->p2p * CHANNELS + key->part % CHANNELS;
+	uint32_t direction = 2 * channel + !key->sends;
 
 	return proxy + direction * DIRECTION_TIDS +
 	       (key->role == OPS ? 0 : 2 + key->slot) * SLOT_TIDS;
@@ -138,20 +141,20 @@ static void name_lane(const struct bundle_key *key, const struct span *span, siz
 						  [TASKS] = "coll, p2p",
 						  [LAUNCHED_GROUPS] = "launched groups",
 						  [LAUNCHES] = "launches" };
-	const char *direction = key->sends ? "send" : "recv";
+	const char *direction = key->sends ? "send" : "recv", *kind = key->p2p ? " p2p" : "";
 	char role[40], more[24] = "", thread[THREAD_NAME_BYTES];
 
 	if (index)
 		snprintf(more, sizeof(more), " #%zu", index + 1);
 	if (belongs_to_comm(key->role)) {
-		snprintf(name, LANE_NAME_BYTES, "%s%s [comm %04" PRIx64 "]",
-			 comm_roles[key->role], more, key->owner >> 48);
+		snprintf(name, LANE_NAME_BYTES, "%s%s [comm %04" PRIx64 "]", comm_roles[key->role],
+			 more, key->owner >> 48);
 		return;
 	}
 	if (key->role == OPS)
-		snprintf(role, sizeof(role), "ch%u %s", key->part, direction);
+		snprintf(role, sizeof(role), "ch%u%s %s", key->part, kind, direction);
 	else if (key->role == STEPS)
-		snprintf(role, sizeof(role), "ch%u %s steps", key->part, direction);
+		snprintf(role, sizeof(role), "ch%u%s %s steps", key->part, kind, direction);
 	else
 		snprintf(role, sizeof(role), "%s",
 			 key->role == CALLS ? "calls"
@@ -162,7 +165,8 @@ static void name_lane(const struct bundle_key *key, const struct span *span, siz
 	if (key->role == STEPS)
 		snprintf(name, LANE_NAME_BYTES, "%s%s [%s]", role, more, thread);
 	else
-		snprintf(name, LANE_NAME_BYTES, "%s%s [%s/%u]", role, more, thread, span->place.tid);
+		snprintf(name, LANE_NAME_BYTES, "%s%s [%s/%u]", role, more, thread,
+			 span->place.tid);
 }
 
 static uint32_t take_tid(struct lanes *lanes, uint64_t tid)

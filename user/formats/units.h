@@ -9,7 +9,7 @@ struct quantity {
 	char text[32];
 };
 
-/* Three digits and a unit: "812 us", "1.50 MiB". */
+/* To about three digits: "812 us", "1.50 MiB", "4 KiB", "0.013". */
 struct quantity units_time(double ns);
 struct quantity units_bytes(double bytes);
 struct quantity units_plain(double value);

@@ -55,6 +55,7 @@ struct span_place {
 	char thread_name[THREAD_NAME_BYTES]; /* as the target set it: any bytes */
 	uint32_t tid;
 	bool sends;
+	bool p2p;     /* an op or a step that is not a collective's */
 	uint8_t slot; /* which of the steps that run side by side */
 };
 

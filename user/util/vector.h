@@ -30,8 +30,10 @@ static inline void *vector_grow(void *items, size_t count, size_t *capacity, siz
 		&to_->items[to_->count++]; \
 	})
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is being declared */
 #define vector_for_each(vector, item) \
 	for (__auto_type item = (vector)->items; \
 	     (item) && (item) < (vector)->items + (vector)->count; (item)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

@@ -29,6 +29,7 @@ struct chain {
 struct comm_calls {
 	VECTOR(struct pending) pending;
 	struct table chains;
+	bool has_graphs;
 };
 
 struct nccl_calls nccl_calls_new(const struct nccl_build *build, struct source *source)
@@ -40,7 +41,7 @@ static struct signature signature_of(const struct nccl_build *build,
 				     const struct nccl_arguments *task, uint32_t called_func)
 {
 	return (struct signature){ task->input, task->output, nccl_bytes(build, task),
-				   task->func, called_func, task->root };
+				   task->func,	called_func,  task->root };
 }
 
 static void release(void *value)
@@ -57,6 +58,14 @@ static void release(void *value)
 void nccl_calls_forget(struct nccl_calls *calls, const struct nccl_comm *comm)
 {
 	release(table_take(&calls->by_comm, &comm->address));
+}
+
+void nccl_calls_note_graph(struct nccl_calls *calls, const struct nccl_comm *comm)
+{
+	struct comm_calls *waiting = table_get(&calls->by_comm, &comm->address);
+
+	if (waiting)
+		waiting->has_graphs = true;
 }
 
 void nccl_calls_forget_all(struct nccl_calls *calls)
@@ -103,7 +112,8 @@ static void expect_pieces(struct nccl_calls *calls, const struct nccl_comm *comm
 	piece.input = 0;
 	if (!with_all)
 		expect(calls, comm, call, &piece);
-	for (piece.root = 0; with_all && piece.root < MIN(comm->nranks, MOST_PENDING); piece.root++) {
+	for (piece.root = 0; with_all && piece.root < MIN(comm->nranks, MOST_PENDING);
+	     piece.root++) {
 		expect(calls, comm, call, &piece);
 		piece.output += bytes;
 	}
@@ -153,14 +163,17 @@ const struct nccl_call *nccl_calls_claim(struct nccl_calls *calls, const struct 
 	if (!waiting)
 		return NULL;
 
-	struct signature signature = signature_of(calls->build, &task->arguments, task->called_func);
+	struct signature signature =
+		signature_of(calls->build, &task->arguments, task->called_func);
 	struct chain *chain = table_get(&waiting->chains, &signature);
 
 	if (!chain)
 		return NULL;
 
-	const struct pending *oldest = &waiting->pending.items[chain->first];
+	struct pending *oldest = &waiting->pending.items[chain->first];
 
+	if (waiting->has_graphs && oldest->next_alike)
+		oldest->call.span_id = 0;
 	chain->first = oldest->next_alike;
 	if (!chain->first)
 		free(table_take(&waiting->chains, &signature));

@@ -12,7 +12,7 @@ struct nccl_calls {
 };
 
 struct nccl_call {
-	int64_t span_id;
+	int64_t span_id; /* 0 if it may be any of several that passed the same */
 	struct nccl_arguments arguments;
 };
 
@@ -24,6 +24,9 @@ void nccl_calls_add(struct nccl_calls *calls, const struct nccl_call_record *rec
 /* The call that made this task, or NULL. The pointer holds until the next add or forget. */
 const struct nccl_call *nccl_calls_claim(struct nccl_calls *calls, const struct nccl_comm *comm,
 					 const struct nccl_task_record *task);
+
+/* Some of the waiting calls may have been captured in a graph, and then will never be claimed. */
+void nccl_calls_note_graph(struct nccl_calls *calls, const struct nccl_comm *comm);
 
 void nccl_calls_forget(struct nccl_calls *calls, const struct nccl_comm *comm);
 void nccl_calls_forget_all(struct nccl_calls *calls);

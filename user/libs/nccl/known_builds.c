@@ -39,7 +39,8 @@ static struct nccl_layout known_layout(uint32_t shift)
 {
 	uint32_t info_func = 0, info_input = 16, info_output = 24, info_count = 32, info_dtype = 40,
 		 info_root = 48, info_comm = 56;
-	uint32_t comm_magic = 0, comm_shared = 136, comm_top_ranks = 144, comm_top_locals = 152, comm_channels = 160;
+	uint32_t comm_magic = 0, comm_shared = 136, comm_top_ranks = 144, comm_top_locals = 152,
+		 comm_channels = 160;
 	uint32_t comm_hash = 1183512 + shift, comm_rank = 1183520 + shift,
 		 comm_nranks = 1183524 + shift, comm_device = 1183528 + shift,
 		 comm_bus_id = 1183552 + shift, comm_local_rank = 1183720 + shift,

@@ -44,8 +44,10 @@ static struct op *open_op(struct nccl_ops *ops, const struct record_header *head
 	return op;
 }
 
-static void describe_op(struct span *span, const struct nccl_op_record *record)
+static void describe_op(const struct nccl_ops *ops, struct span *span,
+			const struct nccl_op_record *record)
 {
+	span->place.p2p = nccl_function(ops->build, record->func)->kind == NCCL_KIND_P2P;
 	span_set(span, SPAN_PEER, record->peer);
 	span_set(span, SPAN_STEPS, in_slices(record->steps, record->slice_steps));
 	span_set(span, SPAN_CHUNK_SIZE, (int64_t)record->chunk_size * record->slice_steps);
@@ -73,7 +75,7 @@ void nccl_ops_start(struct nccl_ops *ops, const struct nccl_op_record *record)
 		close_op(ops, aborted, (struct cut){ .unfinished = true });
 	if (task)
 		span_set(&op->span, SPAN_PARENT, task);
-	describe_op(&op->span, record);
+	describe_op(ops, &op->span, record);
 	op->bytes_at_start = record->bytes;
 	table_put(&ops->running, &record->sub, op);
 }
@@ -100,7 +102,7 @@ void nccl_ops_stop(struct nccl_ops *ops, const struct nccl_op_record *record)
 		op = open_op(ops, &record->header, record->sends, record->channel);
 		source_backdate(ops->source, &op->span);
 	}
-	describe_op(&op->span, record);
+	describe_op(ops, &op->span, record);
 
 	int64_t bytes = bytes_moved(ops, op, record);
 
@@ -120,6 +122,7 @@ static struct span open_phase(struct nccl_ops *ops, const struct op *op, enum nc
 	span_set(&phase, SPAN_CHANNEL, record->channel);
 	span_set(&phase, SPAN_STEP_INDEX, in_slices(record->step, record->slice_steps));
 	phase.place.sends = record->sends;
+	phase.place.p2p = op->span.place.p2p;
 	phase.place.slot = in_slices((uint32_t)record->step % SLOTS, record->slice_steps);
 	return phase;
 }

@@ -81,8 +81,9 @@ static struct span describe_task(struct nccl_plans *plans, const struct nccl_pla
 	const struct nccl_call *call =
 		plan->persistent ? NULL : nccl_calls_claim(plans->calls, &plan->comm, task);
 
-	if (call) {
+	if (call && call->span_id)
 		span_set(&span, SPAN_CALL, call->span_id);
+	if (call) {
 		arguments.count = call->arguments.count;
 		arguments.dtype = call->arguments.dtype;
 	}
@@ -134,6 +135,8 @@ void nccl_plans_launch(struct nccl_plans *plans, const struct nccl_plan_record *
 	/* From 2.27 a graph's plan with no proxy op passes here once, when it is captured. */
 	bool runs = !record->persistent || record->deferred;
 
+	if (record->deferred)
+		nccl_calls_note_graph(plans->calls, &record->comm);
 	if (whole && runs)
 		launch(plans, record, draft);
 	/* Whatever the launcher has not claimed by its last plan never became a task. */

@@ -15,6 +15,10 @@
  *     number or a later one has started, each of its ops is running, over or in a queue.
  *   - A connection runs its ops in order, and a stop tells whether another is queued. So no op
  *     of it is left once every busy connection has moved past its number.
+ *   - An op on a free connection starts on the proxy's next pass, and none stops within one pass.
+ *
+ * A connection that was busy before the attach shows nothing until its op stops. Collectives are
+ * held for a while after an attach or a loss so that such ops can appear.
  */
 #include "libs/nccl/tasks.h"
 
@@ -181,20 +185,25 @@ static void close_ended(struct nccl_tasks *tasks, struct proxy *proxy)
 	}
 }
 
+/* Gives up the collectives of a proxy thread that is gone, and whose pthread_t was reused. */
+static void abandon(struct nccl_tasks *tasks, struct proxy *proxy, uint64_t first_new_number)
+{
+	close_ended(tasks, proxy);
+	for (struct nccl_task *task = TAILQ_FIRST(&proxy->collectives), *next;
+	     task && number_of(task) < first_new_number; task = next) {
+		next = TAILQ_NEXT(task, in_proxy);
+		close_task(tasks, task, (struct cut){ .unfinished = true });
+	}
+}
+
 static void queue_collective(struct nccl_tasks *tasks, struct nccl_task *task)
 {
 	struct proxy *proxy = proxy_of(tasks, &task->group->proxy);
 	struct nccl_task *newest = TAILQ_LAST(&proxy->collectives, nccl_task_list);
 
-	/* Numbers start again when a new communicator's proxy gets a dead one's pthread_t. */
-	if (newest && number_of(newest) >= number_of(task)) {
-		close_ended(tasks, proxy);
-		for (struct nccl_task *old = TAILQ_FIRST(&proxy->collectives), *next; old;
-		     old = next) {
-			next = TAILQ_NEXT(old, in_proxy);
-			close_task(tasks, old, (struct cut){ .unfinished = true });
-		}
-	}
+	/* Numbers start again with a new communicator. */
+	if (newest && number_of(newest) >= number_of(task))
+		abandon(tasks, proxy, UINT64_MAX);
 	if (TAILQ_EMPTY(&proxy->collectives))
 		proxy->taken_in = 0;
 	task->proxy = proxy;
@@ -242,8 +251,10 @@ static struct proxy *follow_connection(struct nccl_tasks *tasks, const struct nc
 {
 	struct proxy *proxy = proxy_of(tasks, &op->proxy);
 
-	if (proxy->tid != op->header.tid)
+	if (proxy->tid && proxy->tid != op->header.tid) {
+		abandon(tasks, proxy, numbered ? op->number : 0);
 		table_clear(&proxy->busy, free);
+	}
 	proxy->tid = op->header.tid;
 	if (numbered)
 		proxy->taken_in = MAX(proxy->taken_in, op->number + 1);
@@ -326,7 +337,8 @@ static void release_proxy(void *value)
 
 void nccl_tasks_cut(struct nccl_tasks *tasks, struct cut cut)
 {
-	close_all_ended(tasks);
+	if (!cut.partial || has_settled(tasks, cut.time_ns))
+		close_all_ended(tasks);
 	for (struct nccl_task *task = TAILQ_FIRST(&tasks->open), *next; task; task = next) {
 		next = TAILQ_NEXT(task, by_age);
 		close_task(tasks, task, cut);

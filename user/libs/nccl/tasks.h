@@ -25,7 +25,7 @@ struct nccl_tasks {
 enum { NCCL_MOST_OPEN_TASKS = 1 << 17 };
 
 /* For this long after a gap, ops whose start was missed may hide others. */
-#define NCCL_SETTLING_NS (100 * NS_PER_MS)
+#define NCCL_SETTLING_NS (500 * NS_PER_MS)
 
 void nccl_tasks_init(struct nccl_tasks *tasks, const struct nccl_build *build,
 		     struct source *source);
