@@ -42,7 +42,7 @@ def for_a_full_account(nccl):
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)
-def test_spans_equal_nccls_account(lab, nccl, workload, record_property):
+def test_spans_equal_nccls_account(lab, nccl, workload):
     arguments, environment = WORKLOADS[workload]
     arguments += f" --op {every_op(nccl)} --check --warmup 1 --iters 2"
     environment = environment | for_a_full_account(nccl)
@@ -64,8 +64,7 @@ def test_spans_equal_nccls_account(lab, nccl, workload, record_property):
             for pair in zip(traced_groups(trace, rank), theirs, strict=True):
                 leads += compare(*pair)
     assert statistics.median(leads) < MEDIAN_TOLERANCE_NS
-    record_property("median_lead_ns", statistics.median(leads))
-    record_property("p99_lead_ns", statistics.quantiles(leads, n=100)[-1])
+    print(f"{nccl.name} {workload}: {len(leads)} times, median gap {statistics.median(leads)} ns")
 
     if "NCCL_PROTO" in environment:
         chosen = {

@@ -58,7 +58,7 @@ static bool list_world_ranks(const struct members *members, struct comm *comm, r
 			return false;
 		if ((size_t)member->rank == ranks->count)
 			vector_push(ranks, *world_rank);
-		else if (ranks->items[member->rank] != *world_rank)
+		if (!ranks->items || ranks->items[member->rank] != *world_rank)
 			return false;
 	}
 	if (!ranks->count || ranks->count != (size_t)nranks)

@@ -46,8 +46,8 @@ struct summary {
 
 struct summary summary_new(struct selection selection);
 
-/* A sink's function; `summary` is a `struct summary`. */
-void summary_add(void *summary, struct event event);
+/* A sink's function; `context` is a `struct summary`. */
+void summary_add(void *context, struct event event);
 
 void summary_finish(struct summary *summary);
 void summary_free(struct summary *summary);

@@ -64,7 +64,7 @@ static struct nccl_layout known_layout(uint32_t shift)
 		 sub_peer = 96, sub_done = 160, sub_bytes = 512;
 	uint32_t connection_owner = 12;
 
-#define X(name, type, path, bytes, required) .name = name,
+#define X(name, type, path, bytes, required) .name = (name),
 	return (struct nccl_layout){ NCCL_FIELDS(X) };
 #undef X
 }
@@ -97,7 +97,7 @@ bool nccl_known_abi(const struct binary *binary, struct nccl_abi *abi)
 
 	binary_build_id(binary, id, sizeof(id));
 	for (size_t i = 0; i < ARRAY_SIZE(known_builds); i++) {
-		if (strcmp(id, known_builds[i].id))
+		if (strcmp(id, known_builds[i].id) != 0)
 			continue;
 		abi->layout = known_layout(known_builds[i].comm_shift);
 		memcpy(abi->constants, known_constants, sizeof(known_constants));
