@@ -62,7 +62,7 @@ struct walk {
 	__u64 comm, shared;
 	__u64 last_task;
 	__u32 rank, local_rank; /* in the communicator that owns the proxy */
-	__u32 tap;
+	__u32 cookie;
 	__u32 items;
 };
 
@@ -176,7 +176,7 @@ __noinline int walk_item(struct walk *walk)
 {
 	struct hit hit;
 
-	if (!walk || !hit_open(&hit, walk->tap))
+	if (!walk || !hit_open(&hit, walk->cookie))
 		return ABANDONED;
 	const struct nccl_layout *at = bpf_map_lookup_elem(&layouts, &hit.tap);
 	bool sent;
@@ -227,7 +227,7 @@ static __always_inline __u32 top_rank(struct hit *hit, __u64 comm, __u32 table_a
 static __always_inline void on_plan(struct hit *hit, const struct nccl_layout *at, __u64 plan)
 {
 	__u64 time_ns = bpf_ktime_get_ns(), word;
-	struct walk walk = { .tap = hit->tap };
+	struct walk walk = { .cookie = hit->cookie };
 
 	READ(hit, walk.comm, plan + at->plan_comm);
 	READ(hit, walk.coll, plan + at->plan_colls);
@@ -353,7 +353,7 @@ int probe(struct pt_regs *regs)
 	bool sends = cookie & NCCL_SITE_SENDS;
 	struct hit hit;
 
-	if (!hit_open(&hit, cookie >> COOKIE_SITE_BITS) || !hit.state->live)
+	if (!hit_open(&hit, cookie) || !hit.state->live)
 		return 0;
 	const struct nccl_layout *at = bpf_map_lookup_elem(&layouts, &hit.tap);
 

@@ -6,6 +6,7 @@
 #include <linux/bpf.h>
 #include <stdbool.h>
 
+#include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
 #include "tap.h"
@@ -51,13 +52,15 @@ static __always_inline void keep_thread_stack(struct pt_regs *regs)
 struct hit {
 	struct tap_state *state;
 	void *ring;
-	__u32 tap;
+	__u32 tap, cookie;
 	long failed; /* a read has failed since the last record */
 };
 
-static __always_inline bool hit_open(struct hit *hit, __u32 tap)
+static __always_inline bool hit_open(struct hit *hit, __u32 cookie)
 {
-	*hit = (struct hit){ .state = bpf_map_lookup_elem(&taps, &tap), .tap = tap };
+	__u32 tap = cookie >> COOKIE_SITE_BITS;
+
+	*hit = (struct hit){ bpf_map_lookup_elem(&taps, &tap), .tap = tap, .cookie = cookie };
 	if (hit->state)
 		hit->ring = bpf_map_lookup_elem(&rings, &hit->state->ring);
 	return hit->state && hit->ring;
@@ -74,6 +77,22 @@ static __always_inline void hit_lose(struct hit *hit, enum loss cause)
 	((hit)->failed |= \
 	 bpf_probe_read_user(&(destination), sizeof(destination), (const void *)(address)))
 
+/* As commbpf's /proc shows it. The kernel's own helper knows only the thread's innermost one. */
+static __always_inline __u32 current_tid(const struct tap_state *state)
+{
+	if (!state->translate_tids)
+		return bpf_get_current_pid_tgid();
+
+	struct pid *pid = bpf_get_current_task_btf()->thread_pid;
+	__u64 level = pid->level - state->pid_depth;
+	__u32 tid;
+
+	/* `nr` is the first member of an entry. */
+	bpf_probe_read_kernel(&tid, sizeof(tid),
+			      (char *)&pid->numbers + level * bpf_core_type_size(struct upid));
+	return tid;
+}
+
 /* Records are filled where they lie: a uprobe can be preempted, so no scratch space is safe. */
 static __always_inline void *record_open(struct hit *hit, __u32 kind, __u64 bytes)
 {
@@ -85,8 +104,8 @@ static __always_inline void *record_open(struct hit *hit, __u32 kind, __u64 byte
 	}
 	header->time_ns = bpf_ktime_get_ns();
 	header->lost = hit->state->lost_total;
-	header->tid = bpf_get_current_pid_tgid();
-	header->tap = hit->tap;
+	header->tid = current_tid(hit->state);
+	header->cookie = hit->cookie;
 	header->kind = kind;
 	bpf_get_current_comm(header->thread_name, sizeof(header->thread_name));
 	return header;

@@ -13,11 +13,13 @@
 /* A probe's cookie holds its tap and, below that, which of the library's sites it is. */
 #define COOKIE_SITE_BITS 8
 
-enum loss { LOSS_RING_FULL, LOSS_READ_FAILED, LOSS_LIST_TOO_LONG, LOSSES };
+enum loss { LOSS_RING_FULL, LOSS_READ_FAILED, LOSS_LIST_TOO_LONG, LOSS_LAYOUT_MISMATCH, LOSSES };
 
 struct tap_state {
 	__u32 live; /* probes are placed one by one; this starts and stops them all at once */
 	__u32 ring;
+	__u32 translate_tids; /* commbpf is in a PID namespace */
+	__u32 pid_depth;      /* how many namespaces below commbpf's the process is */
 	__u64 lost_total;
 	__u64 lost[LOSSES];
 };
@@ -26,7 +28,7 @@ struct record_header {
 	__u64 time_ns; /* CLOCK_MONOTONIC */
 	__u32 lost;    /* the tap's losses so far, which tells the reader where a gap lies */
 	__u32 tid;
-	__u32 tap;
+	__u32 cookie; /* of the probe */
 	__u32 kind;
 	char thread_name[THREAD_NAME_BYTES];
 };

@@ -106,7 +106,9 @@ void summary_add(void *context, struct event event)
 		members_add_comm(&summary->members, event.comm);
 		break;
 	case EVENT_SPAN:
-		if (span_is_task(event.span) && selection_has_span(&summary->selection, event.span))
+		/* Besides tasks, calls have a timing if their library shows no tasks. */
+		if (event.span->words[SPAN_TIMING] &&
+		    selection_has_span(&summary->selection, event.span))
 			add_task(summary, event.span);
 		break;
 	case EVENT_END:

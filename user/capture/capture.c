@@ -30,8 +30,8 @@ static void on_record(void *context, const struct record_header *record, size_t 
 {
 	struct capture *capture = context;
 
-	if (bytes >= sizeof(*record) && record->tap < capture->taps.count)
-		tap_decode(&capture->taps.items[record->tap], record, bytes);
+	if (bytes >= sizeof(*record) && record->cookie >> COOKIE_SITE_BITS < capture->taps.count)
+		tap_decode(&capture->taps.items[record->cookie >> COOKIE_SITE_BITS], record, bytes);
 }
 
 static struct probes *probes_for(struct capture *capture, const struct library *library,

@@ -17,7 +17,8 @@ struct search {
 	VECTOR(struct error) omissions;
 };
 
-static void examine_file(struct library_file *file, const char *path, enum detail detail)
+static void examine_file(struct library_file *file, const char *path, enum detail detail, pid_t pid,
+			 const char *mapped)
 {
 	struct binary binary;
 	struct symbol marker;
@@ -25,12 +26,17 @@ static void examine_file(struct library_file *file, const char *path, enum detai
 
 	if (!binary_open(&binary, path))
 		return;
+	binary_add_debug_file(&binary, pid, mapped);
 	for (size_t i = 0; i < library_count && !file->library; i++)
 		if (binary_find_symbol(&binary, libraries[i]->marker, &marker))
 			file->library = libraries[i];
 	if (file->library) {
-		file->build = file->library->examine(&binary, detail, &refusal);
-		file->refusal = file->build ? NULL : must(strdup(refusal.text));
+		file->build = must(calloc(1, file->library->build_bytes));
+		if (!file->library->examine(&binary, detail, file->build, &refusal)) {
+			file->refusal = must(strdup(refusal.text));
+			free(file->build);
+			file->build = NULL;
+		}
 	}
 	binary_close(&binary);
 }
@@ -52,7 +58,7 @@ static const struct library_file *file_of(struct search *search, pid_t pid,
 		return NULL;
 	file = table_obtain(&search->discovery->files, &key, sizeof(*file));
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	examine_file(file, path, search->detail);
+	examine_file(file, path, search->detail, pid, mapping->path);
 	if (file->build)
 		file->fd = fd;
 	else
@@ -204,7 +210,7 @@ static void release_file(void *value)
 
 	if (file->build)
 		close(file->fd);
-	build_free(file->build);
+	free(file->build);
 	free(file->refusal);
 	free(file);
 }

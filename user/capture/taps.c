@@ -18,7 +18,9 @@ void tap_attach(void *argument)
 	const struct build *build = tap->file->build;
 
 	tap_state(tap)->ring = tap->ring;
-	if (!bpf_map_update_elem(probes->layouts, &tap->number, build->layout, BPF_ANY) &&
+	if (!bpf_map_update_elem(probes->layouts, &tap->number,
+				 (const char *)build + tap->file->library->layout_offset,
+				 BPF_ANY) &&
 	    !bpf_map_update_elem(probes->rings, &tap->ring, &tap->ring_fd, BPF_ANY))
 		tap->link = uprobes_attach(probes->program, tap->file->fd, build, tap->pid,
 					   tap->number);

@@ -68,13 +68,13 @@ bool uprobes_check_kernel(struct error *error)
 
 int uprobes_attach(int program, int file, const struct build *build, pid_t pid, uint32_t tap)
 {
-	size_t count = build->sites.count;
+	size_t count = build->site_count;
 	uint64_t *offsets = must(calloc(2 * count, sizeof(*offsets))), *cookies = offsets + count;
 	char path[32];
 
 	for (size_t i = 0; i < count; i++) {
-		offsets[i] = build->sites.items[i].file_offset;
-		cookies[i] = (uint64_t)tap << COOKIE_SITE_BITS | build->sites.items[i].kind;
+		offsets[i] = build->sites[i].file_offset;
+		cookies[i] = (uint64_t)tap << COOKIE_SITE_BITS | build->sites[i].kind;
 	}
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
 

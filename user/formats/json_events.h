@@ -9,7 +9,7 @@
 
 enum {
 	JSON_TEXT_BYTES = 1024, /* longer text is cut */
-	JSON_KEY_BYTES = 16,
+	JSON_KEY_BYTES = 24,
 	JSON_DEEPEST = 64,
 	JSON_LONGEST_TOKEN = 1 << 20,
 };

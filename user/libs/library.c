@@ -7,10 +7,3 @@ const struct library *const libraries[] = {
 };
 
 const size_t library_count = ARRAY_SIZE(libraries);
-
-void build_free(struct build *build)
-{
-	if (build)
-		free(build->sites.items);
-	free(build);
-}

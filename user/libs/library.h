@@ -5,16 +5,26 @@
 #include "libs/source.h"
 #include "target/binary.h"
 
+enum { MOST_SITES = 128 };
+
 struct probe_site {
 	uint64_t file_offset;
-	uint8_t kind; /* the library's own numbering, which its probes find in the cookie */
+	uint8_t kind;	/* the library's own numbering, which its probes find in the cookie */
+	uint8_t detail; /* the least that needs it */
 };
 
-/* One file of a library, examined. A library may extend this with members after it. */
+/*
+ * One file of a library, examined. A library extends this with members after it. Examining is
+ * done in another process, so none of it may be a pointer.
+ */
 struct build {
-	char version[WORD_BYTES];
-	VECTOR(struct probe_site) sites;
-	const void *layout; /* the value for the probes' `layouts` map */
+	char version[WORD_BYTES]; /* or "" */
+	char basis[WORD_BYTES];	  /* of its layouts: "dwarf", "debug_file", "table" or "code" */
+	enum detail detail;	  /* the most that it allows, up to what was asked */
+	bool calls_only;	  /* less than any detail */
+	char limitation[256];	  /* if it allows less than was asked: the cause and the remedy */
+	size_t site_count;
+	struct probe_site sites[MOST_SITES];
 };
 
 struct library {
@@ -25,13 +35,16 @@ struct library {
 	/* The BPF object: a program `probe`, the maps of tap.bpf.h and a map `layouts`. */
 	const void *(*probes)(size_t *bytes);
 
-	/* Returns NULL if the build cannot be traced at this detail. Use build_free(). */
-	struct build *(*examine)(const struct binary *binary, enum detail detail,
-				 struct error *error);
+	/* Fills in a zeroed build of `build_bytes`. Fails if nothing of it can be traced. */
+	bool (*examine)(const struct binary *binary, enum detail detail, struct build *build,
+			struct error *error);
+	size_t build_bytes;
+	size_t layout_offset; /* in the build, of the value for the `layouts` map */
 
 	/* A decoder turns one process's records into spans. It needs no privilege. */
 	void *(*decoder_new)(const struct build *build, struct source *source);
-	void (*decode)(void *decoder, const struct record_header *record, size_t bytes);
+	/* Returns false if the record shows no progress, as one from a polling loop would. */
+	bool (*decode)(void *decoder, const struct record_header *record, size_t bytes);
 	/* Called several times a second, once all the records so far have been decoded. */
 	void (*tick)(void *decoder, int64_t now_ns);
 	/* Delivers every open span and forgets it. */
@@ -42,7 +55,5 @@ struct library {
 
 extern const struct library *const libraries[];
 extern const size_t library_count;
-
-void build_free(struct build *build);
 
 #endif

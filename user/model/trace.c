@@ -10,4 +10,5 @@ const char *const loss_names[LOSSES] = {
 	[LOSS_RING_FULL] = "ring_full",
 	[LOSS_READ_FAILED] = "read_failed",
 	[LOSS_LIST_TOO_LONG] = "list_too_long",
+	[LOSS_LAYOUT_MISMATCH] = "layout_mismatch",
 };

@@ -35,6 +35,11 @@ void binary_close(struct binary *binary)
 	close(binary->fd);
 }
 
+void binary_add_debug_file(struct binary *binary, pid_t pid, const char *path)
+{
+	(void)binary, (void)pid, (void)path;
+}
+
 /* The first section of this type after `section`, which is NULL at the start. */
 static Elf_Scn *next_section(const struct binary *binary, Elf_Scn *section, unsigned type,
 			     GElf_Shdr *header)

@@ -24,6 +24,12 @@ typedef VECTOR(struct symbol) symbol_list;
 bool binary_open(struct binary *binary, const char *path);
 void binary_close(struct binary *binary);
 
+/*
+ * Takes symbols and DWARF from a separate debug file, if the binary lacks them and there is one.
+ * The binary is at `path` in the file system of process `pid`.
+ */
+void binary_add_debug_file(struct binary *binary, pid_t pid, const char *path);
+
 bool binary_has_symtab(const struct binary *binary);
 
 /* Appends the symbols whose names start with `prefix`, compiler-made clones among them. */

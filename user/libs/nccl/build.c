@@ -133,22 +133,20 @@ static bool examine(const struct binary *binary, enum detail detail, struct nccl
 	if (!read_abi(binary, build, error) || !nccl_find_sites(binary, detail, build, error))
 		return false;
 	complete_layout(&build->abi, detail);
-	build->base.layout = &build->abi.layout;
+	build->base.detail = detail;
+	strcpy(build->base.basis, "dwarf");
 	read_words(binary, "ncclAlgoStr", build->algorithms, NCCL_ALGORITHMS);
 	read_words(binary, "ncclProtoStr", build->protocols, NCCL_PROTOCOLS);
 	return true;
 }
 
-struct build *nccl_examine(const struct binary *binary, enum detail detail, struct error *error)
+bool nccl_examine(const struct binary *binary, enum detail detail, struct build *base,
+		  struct error *error)
 {
-	struct nccl_build *build = NEW(struct nccl_build);
+	struct nccl_build *build = (struct nccl_build *)base;
 
 	if (!read_version(binary, build))
-		fail(error, "its NCCL does not show its version; " USE_FULL_BUILD);
-	else if (!examine(binary, detail, build, error))
-		fail(error, "its NCCL %s %s", build->base.version, error->text);
-	else
-		return &build->base;
-	build_free(&build->base);
-	return NULL;
+		return fail(error, "its NCCL does not show its version; " USE_FULL_BUILD);
+	return examine(binary, detail, build, error) ||
+	       fail(error, "its NCCL %s %s", base->version, error->text);
 }

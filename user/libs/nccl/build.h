@@ -77,6 +77,7 @@ struct nccl_build {
 	char protocols[NCCL_PROTOCOLS][WORD_BYTES];
 };
 
-struct build *nccl_examine(const struct binary *binary, enum detail detail, struct error *error);
+bool nccl_examine(const struct binary *binary, enum detail detail, struct build *base,
+		  struct error *error);
 
 #endif

@@ -81,13 +81,13 @@ static void announce(struct decoder *decoder, const struct nccl_comm *comm, int6
 	source_deliver_comm(decoder->source, event);
 }
 
-void nccl_decode(void *context, const struct record_header *header, size_t bytes)
+bool nccl_decode(void *context, const struct record_header *header, size_t bytes)
 {
 	struct decoder *decoder = context;
 	const union record *record = (const union record *)header;
 
 	if (header->kind >= NCCL_RECORD_KINDS || bytes < record_bytes[header->kind])
-		return;
+		return false;
 	switch (header->kind) {
 	case NCCL_RECORD_CALL:
 		announce(decoder, &record->call.comm, header->time_ns);
@@ -112,12 +112,12 @@ void nccl_decode(void *context, const struct record_header *header, size_t bytes
 		break;
 	case NCCL_RECORD_STEP_STATE:
 	case NCCL_RECORD_STEP_STOP:
-		nccl_ops_step(&decoder->ops, &record->step);
-		break;
+		return nccl_ops_step(&decoder->ops, &record->step);
 	case NCCL_RECORD_CONTROL:
 		nccl_control_add(&decoder->control, &record->control);
 		break;
 	}
+	return true;
 }
 
 void nccl_decoder_tick(void *context, int64_t now_ns)

@@ -5,7 +5,7 @@
 #include "libs/library.h"
 
 void *nccl_decoder_new(const struct build *build, struct source *source);
-void nccl_decode(void *context, const struct record_header *header, size_t bytes);
+bool nccl_decode(void *context, const struct record_header *header, size_t bytes);
 void nccl_decoder_tick(void *context, int64_t now_ns);
 void nccl_decoder_cut(void *context, struct cut cut);
 void nccl_decoder_free(void *context);

@@ -128,7 +128,7 @@ static struct span open_phase(struct nccl_ops *ops, const struct op *op, enum nc
 }
 
 /* Each state ends the phase before it and begins its own; the stop ends the last. */
-void nccl_ops_step(struct nccl_ops *ops, const struct nccl_step_record *record)
+bool nccl_ops_step(struct nccl_ops *ops, const struct nccl_step_record *record)
 {
 	enum nccl_constant first = record->sends ? NCCL_SEND_GPU_WAIT : NCCL_RECV_WAIT;
 	enum nccl_constant last = record->sends ? NCCL_SEND_WAIT : NCCL_RECV_GPU_WAIT;
@@ -139,7 +139,7 @@ void nccl_ops_step(struct nccl_ops *ops, const struct nccl_step_record *record)
 	struct op *op = table_get(&ops->running, &record->sub);
 
 	if (state == NCCL_CONSTANT_COUNT)
-		return;
+		return false;
 	if (!op) {
 		op = open_op(ops, &record->header, record->sends, record->channel);
 		source_backdate(ops->source, &op->span);
@@ -148,7 +148,7 @@ void nccl_ops_step(struct nccl_ops *ops, const struct nccl_step_record *record)
 	/* Receives that share a request all report each of its steps, even those that are over. */
 	if (span_has(&op->span, SPAN_STEPS) &&
 	    in_slices(record->step, record->slice_steps) >= op->span.numbers[SPAN_STEPS])
-		return;
+		return true;
 	if (!op->phases)
 		op->phases = must(calloc(SLOTS, sizeof(*op->phases)));
 
@@ -169,6 +169,7 @@ void nccl_ops_step(struct nccl_ops *ops, const struct nccl_step_record *record)
 		op->step_bytes += record->bytes;
 		op->sized_steps++;
 	}
+	return true;
 }
 
 void nccl_ops_cut(struct nccl_ops *ops, struct cut cut)

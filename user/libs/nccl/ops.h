@@ -14,7 +14,8 @@ struct nccl_ops {
 struct nccl_ops nccl_ops_new(struct nccl_tasks *tasks);
 void nccl_ops_start(struct nccl_ops *ops, const struct nccl_op_record *record);
 void nccl_ops_stop(struct nccl_ops *ops, const struct nccl_op_record *record);
-void nccl_ops_step(struct nccl_ops *ops, const struct nccl_step_record *record);
+/* Returns false for a state that begins no phase. */
+bool nccl_ops_step(struct nccl_ops *ops, const struct nccl_step_record *record);
 void nccl_ops_cut(struct nccl_ops *ops, struct cut cut);
 
 #endif

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "target/machine.h"
+#include "util/pretend.h"
 
 #define ENQUEUE "_Z16ncclEnqueueCheckP8ncclInfo"
 #define START_TASKS "_Z27ncclProfilerStartTaskEventsP14ncclKernelPlan"
@@ -56,13 +57,14 @@ static const struct hook {
 };
 
 static bool add_site(const struct binary *binary, uint64_t address, uint8_t kind,
-		     struct nccl_build *build)
+		     enum detail detail, struct nccl_build *build)
 {
-	struct probe_site site = { .kind = kind };
+	struct probe_site site = { .kind = kind, .detail = detail };
 
-	if (!binary_file_offset(binary, address, &site.file_offset))
+	if (build->base.site_count == MOST_SITES ||
+	    !binary_file_offset(binary, address, &site.file_offset))
 		return false;
-	vector_push(&build->base.sites, site);
+	build->base.sites[build->base.site_count++] = site;
 	return true;
 }
 
@@ -72,7 +74,7 @@ static bool add_entry(const struct binary *binary, const char *name, uint8_t kin
 	struct symbol function;
 
 	return binary_find_symbol(binary, name, &function) &&
-	       add_site(binary, machine_entry_site(&function), kind, build);
+	       add_site(binary, machine_entry_site(&function), kind, DETAIL_COLL, build);
 }
 
 /* Returns 0 if the hook is missing. A clone, with a dot in its name, may take other arguments. */
@@ -123,10 +125,10 @@ static bool add_hook(const struct binary *binary, const struct hook *hook, struc
 
 	vector_for_each(&calls, call) {
 		/* Other states may repeat without progress, as SendPeerWait does on InfiniBand. */
-		if (hook->state_argument && call->values & ~wanted)
+		if (hook->state_argument && call->values & ~wanted && !pretending("no-site-spins"))
 			continue;
-		found |= call->values;
-		usable = usable && add_site(binary, call->address, hook->kind, build);
+		found |= call->values & wanted;
+		usable = usable && add_site(binary, call->address, hook->kind, hook->detail, build);
 	}
 	free(calls.items);
 	return usable && (!hook->state_argument || found == wanted);
