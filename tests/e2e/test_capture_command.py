@@ -120,7 +120,7 @@ def test_output_names(job, tmp_path):
     *defaults, named, packed = sorted(path.name for path in directory.iterdir())
     assert (named, packed, len(defaults)) == (f"on-{host}.json", "packed.json.gz", 2)
     for name in defaults:
-        assert re.fullmatch(rf"commbpf-{re.escape(host)}-\d{{8}}-\d{{6}}(-2)?\.json", name)
+        assert re.fullmatch(rf"commbpf-{re.escape(host)}-\d{{8}}-\d{{6}}(-1)?\.json", name)
     for path in directory.iterdir():
         assert len(Trace(path).processes) == 2
 
@@ -162,7 +162,7 @@ def test_the_sudo_caller_cannot_overwrite_roots_file(job, public_directory):
     path = public_directory / "roots"
     path.write_text("kept")
     result = commbpf("-p", job.pid, "-d", "1ms", "-o", path, env=UNDER_SUDO)
-    assert_refused(result, "cannot write to .*Permission denied; .* -o")
+    assert_refused(result, "cannot write to .* as nobody, who ran sudo: Permission denied; .* -o")
     assert path.read_text() == "kept"
 
 
@@ -184,27 +184,9 @@ def test_a_thread_is_not_a_process():
 
 def test_no_supported_library(lab):
     bystander = lab.start(Process, ["cat"])
-    result = commbpf("-p", bystander.pid, cwd=lab.directory)
+    result = commbpf("-p", bystander.pid, "--wait", "200ms", cwd=lab.directory)
     assert_refused(result, r"no supported library \(NCCL\) in process \d+ .*; give the pid")
     assert not list(lab.directory.glob("*.json"))
-
-
-@pytest.mark.parametrize(
-    ("version", "flags", "reason"),
-    [
-        (22304, "-g", "NCCL 2.23.4 is too old; use 2.26"),
-        (23299, "-s", "NCCL 2.32.99 is stripped; use"),
-        (23299, "-g0", "NCCL 2.32.99 has no debug information; use"),
-        (23299, "-g", "NCCL 2.32.99 has an unfamiliar struct ncclInfo .*; use"),
-    ],
-)
-def test_a_build_that_cannot_be_read_is_refused(lab, version, flags, reason):
-    library = lab.directory / "libnccl.so.2"
-    source = f"int ncclGetVersion(int *version) {{ *version = {version}; return 0; }}"
-    command = ["cc", "-O2", "-shared", flags, "-o", library, "-xc", "-"]
-    subprocess.run(command, input=source, text=True, check=True)
-    holder = lab.start(Process, ["sh", "-c", "echo up; read _"], env={"LD_PRELOAD": library})
-    assert_refused(commbpf("-p", holder.wait_for("up").pid, cwd=lab.directory), reason)
 
 
 def test_no_privilege_is_enough_to_report_but_not_to_trace(lab, job, public_directory):
@@ -244,7 +226,8 @@ def test_a_closed_pipe_ends_the_capture(lab, job):
     "arguments",
     ["", "-p", "-p x", "-p 0", "-p 1,", "-p 1 2", "-p 1 -d 0", "-p 1 -d 5x", "-p 1 -d -1s"]
     + ["-p 1 -d nan", "-p 1 --detail all", "--nonsense", "reprot x", "report"]
-    + ["report x --from 2s --until 1s"],
+    + ["report x --from 2s --until 1s", "-p 1 --all", "-p 1 -- true", "true", "-o - -- true"]
+    + ["-p 1 --max-size 1K", "-p 1 --max-size 2X", "-p 1 --last 0", "-p 1 --last 1s -o -"],
 )
 def test_wrong_usage(arguments):
     # No process has this pid, so that a mistake in the parser cannot probe a stranger.

@@ -164,6 +164,26 @@ def test_selection(save, selection, calls):
     assert sum(row["calls"] for row in report(path, *selection.split())["ops"]) == calls
 
 
+def test_a_communicator_is_found_by_the_digits_on_its_lanes(save):
+    path = save(as_trace(coll(comm="0xecdc000000000001"), *[coll(comm="0xecdd000000000001")] * 2))
+    assert [row["calls"] for row in report(path, "--comm", "ecdc")["ops"]] == [1]
+    assert "in the selection" in commbpf("report", path, "--comm", "ecde").stdout
+
+
+def test_an_empty_file_in_a_directory_counts_as_cut_short(save, tmp_path):
+    save(as_trace(coll(), lost=7))
+    save("", "dead-node.json")
+    result = commbpf("report", "--json", tmp_path)
+    summary = strict_json(result.stdout)
+    assert (summary["complete"], summary["lost"], summary["ops"][0]["calls"]) == (False, 7, 1)
+    assert "dead-node.json is empty" in result.stderr
+
+
+def test_a_busy_job_with_no_launch_is_not_called_idle(save):
+    op = coll() | {"cat": "proxy", "args": {"id": 1, "lib": "nccl"}}
+    assert "1 proxy ops of earlier launches" in commbpf("report", save(as_trace(op))).stdout
+
+
 def test_a_communicator_that_is_not_there_is_named():
     assert "nothing matches --comm 7-9" in commbpf("report", SAMPLE, "--comm", "7-9").stderr
 
@@ -186,6 +206,7 @@ SAVED_AS = {
     "one line": rewritten,
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "bom": lambda text: "\ufeff" + text,
+    "zeros after": lambda text: text + "\0" * 5000,
     "gzip": lambda text: gzip.compress(text.encode()),
     "wrapped": lambda text: f'{{"before": [{{"ph": "X"}}], "traceEvents": {text}, "after": 1}}',
     "shuffled": lambda text: rewritten(text, lambda e: random.Random(1).sample(e, len(e))),

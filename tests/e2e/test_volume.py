@@ -65,6 +65,6 @@ def test_a_full_ring_is_counted_and_never_holds_up_the_job(lab, newest_nccl):
     assert trace.end["lost"] == trace.end["ring_full"] > 0
     assert f"Events lost: {trace.end['lost']} (ring_full" in tracer.output
     whole = [coll for coll in trace.of("coll", rank=0) if coll.whole]
-    assert whole[0].args["seq"] == 0 and whole[-1].args["seq"] > 8000 > len(whole)
+    assert len(whole) < whole[-1].args["seq"] - whole[0].args["seq"]
     for coll in whole:
         assert sorted(op.name for op in coll.children if op.whole) == ["Recv", "Send"]

@@ -1,33 +1,44 @@
 #include "analysis/histogram.h"
 
 #include <math.h>
-#include <stdlib.h>
+#include <string.h>
 
-#include "util/base.h"
-
-enum { BUCKETS = 1 << HISTOGRAM_BITS };
-
-struct bucket {
-	uint64_t count;
-	double sum;
-};
-
-static struct bucket *buckets_of(struct histogram *histogram, size_t octave)
+/* A value's bucket is named by its leading bits. */
+static uint64_t floor_of(uint64_t value)
 {
-	if (!histogram->octaves[octave])
-		histogram->octaves[octave] = must(calloc(BUCKETS, sizeof(struct bucket)));
-	return histogram->octaves[octave];
+	int dropped = MAX(63 - __builtin_clzll(value | 1) - HISTOGRAM_BITS, 0);
+
+	return value >> dropped << dropped;
+}
+
+static void add_bucket(struct histogram *histogram, struct bucket more)
+{
+	size_t low = 0, high = histogram->buckets.count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (histogram->buckets.items[middle].floor < more.floor)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low < histogram->buckets.count && histogram->buckets.items[low].floor == more.floor) {
+		histogram->buckets.items[low].count += more.count;
+		histogram->buckets.items[low].sum += more.sum;
+		return;
+	}
+
+	struct bucket *last = vector_push(&histogram->buckets, more);
+	struct bucket *place = histogram->buckets.items + low;
+
+	memmove(place + 1, place, (last - place) * sizeof(*place));
+	*place = more;
 }
 
 void histogram_add(struct histogram *histogram, int64_t value)
 {
-	/* Octave 0 holds the values below BUCKETS, one to a bucket. */
-	int octave = value < BUCKETS ? 0 : 64 - __builtin_clzll(value) - HISTOGRAM_BITS;
-	struct bucket *bucket =
-		&buckets_of(histogram, octave)[(value >> MAX(octave - 1, 0)) % BUCKETS];
-
-	bucket->count++;
-	bucket->sum += value;
+	add_bucket(histogram, (struct bucket){ floor_of(value), 1, value });
 	histogram->count++;
 	histogram->sum += value;
 	histogram->sum_of_squares += (long double)value * value;
@@ -35,13 +46,8 @@ void histogram_add(struct histogram *histogram, int64_t value)
 
 void histogram_merge(struct histogram *into, const struct histogram *from)
 {
-	for (size_t octave = 0; octave < HISTOGRAM_OCTAVES; octave++)
-		for (size_t i = 0; from->octaves[octave] && i < BUCKETS; i++) {
-			struct bucket *bucket = &buckets_of(into, octave)[i];
-
-			bucket->count += from->octaves[octave][i].count;
-			bucket->sum += from->octaves[octave][i].sum;
-		}
+	vector_for_each(&from->buckets, bucket)
+		add_bucket(into, *bucket);
 	into->count += from->count;
 	into->sum += from->sum;
 	into->sum_of_squares += from->sum_of_squares;
@@ -49,16 +55,13 @@ void histogram_merge(struct histogram *into, const struct histogram *from)
 
 double histogram_percentile(const struct histogram *histogram, unsigned percent)
 {
-	uint64_t rank = MAX(howmany(histogram->count * percent, 100), 1), seen = 0;
+	uint64_t rank = howmany(histogram->count * percent, 100), seen = 0;
 
-	for (size_t octave = 0; octave < HISTOGRAM_OCTAVES; octave++)
-		for (size_t i = 0; histogram->octaves[octave] && i < BUCKETS; i++) {
-			const struct bucket *bucket = &histogram->octaves[octave][i];
-
-			seen += bucket->count;
-			if (seen >= rank)
-				return bucket->sum / bucket->count;
-		}
+	vector_for_each(&histogram->buckets, bucket) {
+		seen += bucket->count;
+		if (seen >= rank)
+			return bucket->sum / bucket->count;
+	}
 	return 0;
 }
 
@@ -71,6 +74,5 @@ double histogram_deviation(const struct histogram *histogram)
 
 void histogram_free(struct histogram *histogram)
 {
-	for (size_t octave = 0; octave < HISTOGRAM_OCTAVES; octave++)
-		free(histogram->octaves[octave]);
+	free(histogram->buckets.items);
 }

@@ -2,15 +2,20 @@
 #ifndef ANALYSIS_HISTOGRAM_H
 #define ANALYSIS_HISTOGRAM_H
 
-#include <stdint.h>
+#include "util/vector.h"
 
-/* Each power of two is cut into this many buckets, so a percentile is off by under 1/128. */
-enum { HISTOGRAM_BITS = 7, HISTOGRAM_OCTAVES = 64 - HISTOGRAM_BITS };
+/* Each power of two is cut into 2^BITS buckets, so a percentile is off by under 1/128. */
+enum { HISTOGRAM_BITS = 7 };
+
+struct bucket {
+	uint64_t floor, count;
+	double sum;
+};
 
 struct histogram {
 	uint64_t count;
 	long double sum, sum_of_squares;
-	struct bucket *octaves[HISTOGRAM_OCTAVES]; /* each made when first used */
+	VECTOR(struct bucket) buckets; /* those in use, in order */
 };
 
 /* `value` must not be negative. */

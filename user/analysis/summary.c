@@ -80,10 +80,20 @@ static void add_task(struct summary *summary, const struct span *task)
 	row->lower_bound |= wait_ns == UNKNOWN;
 }
 
+static void add_span(struct summary *summary, const struct span *span)
+{
+	summary->calls += span->category == SPAN_API;
+	summary->stray_ops += span->category == SPAN_PROXY && !span_has(span, SPAN_PARENT);
+	/* Besides tasks, calls have a timing if their library shows no tasks. */
+	if (span->words[SPAN_TIMING])
+		add_task(summary, span);
+}
+
 static void add_end(struct summary *summary, const struct trace_end *end)
 {
 	summary->ends++;
-	summary->duration_ns = MAX(summary->duration_ns, end->time_ns);
+	summary->duration_ns = MAX(summary->duration_ns, end->time_ns - end->from_ns);
+	summary->truncated |= strcmp(end->reason, REASON_MAX_SIZE) == 0;
 	summary->lost += end->lost;
 	for (size_t cause = 0; cause < LOSSES; cause++)
 		summary->lost_by_cause[cause] += end->lost_by_cause[cause];
@@ -97,19 +107,26 @@ void summary_add(void *context, struct event event)
 	case EVENT_START:
 		summary->starts++;
 		summary->detail = MIN(summary->detail, event.start->detail);
+		summary->most_detail = MAX(summary->most_detail, event.start->detail);
 		break;
 	case EVENT_PROCESS:
 		summary->processes++;
 		members_add_process(&summary->members, event.process);
 		break;
+	case EVENT_ATTACH:
+		summary->calls_only += strcmp(event.attach->detail, DETAIL_CALLS) == 0;
+		summary->late += event.attach->gap_ns > 0;
+		summary->longest_gap_ns = MAX(summary->longest_gap_ns, event.attach->gap_ns);
+		break;
+	case EVENT_WINDOW:
+		summary->runaways += strcmp(event.window->reason, REASON_RUNAWAY) == 0;
+		break;
 	case EVENT_COMM:
 		members_add_comm(&summary->members, event.comm);
 		break;
 	case EVENT_SPAN:
-		/* Besides tasks, calls have a timing if their library shows no tasks. */
-		if (event.span->words[SPAN_TIMING] &&
-		    selection_has_span(&summary->selection, event.span))
-			add_task(summary, event.span);
+		if (selection_has_span(&summary->selection, event.span))
+			add_span(summary, event.span);
 		break;
 	case EVENT_END:
 		add_end(summary, event.end);

@@ -35,8 +35,14 @@ struct summary {
 	uint64_t lost, lost_by_cause[LOSSES];
 	int64_t duration_ns; /* of the longest trace that has its end */
 	size_t processes;
-	enum detail detail;   /* the least among the traces */
-	uint64_t launch_only; /* tasks that ended with no proxy op */
+	enum detail detail; /* the least among the traces */
+	enum detail most_detail;
+	uint64_t launch_only;	     /* tasks that ended with no proxy op */
+	uint64_t calls, stray_ops;   /* API calls; proxy ops whose task was not seen */
+	size_t calls_only, runaways; /* attaches that saw only calls; probes that were removed */
+	size_t late;		     /* attaches that may have missed calls */
+	int64_t longest_gap_ns;
+	bool truncated; /* a trace ended at its size limit */
 
 	struct selection selection;
 	struct members members;

@@ -1,240 +1,232 @@
 #include "capture/capture.h"
 
-#include <errno.h>
-#include <string.h>
-#include <sys/epoll.h>
-#include <sys/utsname.h>
-#include <unistd.h>
+#include <poll.h>
 
-#include "capture/discovery.h"
-#include "capture/probes.h"
-#include "capture/rings.h"
-#include "capture/taps.h"
-#include "capture/uprobes.h"
-#include "util/parallel.h"
-#include "util/text.h"
+#include "capture/targets.h"
 
 struct capture {
-	enum detail detail;
-	struct discovery discovery;
-	struct probes *probes; /* by library */
+	struct targets targets;
 	struct rings rings;
-	VECTOR(struct tap) taps;
 	struct timeline timeline;
-	int epoll;
-	size_t running_targets;
+	const pid_list *roots;
+	struct hold *hold;
+	int64_t scanned_ns;
+	uint64_t records;
 	bool backlog;
 };
 
 static void on_record(void *context, const struct record_header *record, size_t bytes)
 {
 	struct capture *capture = context;
+	uint32_t number = record->cookie >> COOKIE_SITE_BITS;
+	struct tap *tap = number < MAX_TAPS ? capture->targets.taps[number] : NULL;
 
-	if (bytes >= sizeof(*record) && record->cookie >> COOKIE_SITE_BITS < capture->taps.count)
-		tap_decode(&capture->taps.items[record->cookie >> COOKIE_SITE_BITS], record, bytes);
+	capture->records++;
+	if (!tap || (tap->phase != TAP_LIVE && tap->phase != TAP_ENDING))
+		return;
+	if (!tap->source.process)
+		targets_announce(&capture->targets, tap);
+	tap_decode(tap, record, bytes);
 }
 
-static struct probes *probes_for(struct capture *capture, const struct library *library,
-				 struct error *error)
-{
-	size_t index = 0;
-
-	while (libraries[index] != library)
-		index++;
-
-	struct probes *probes = &capture->probes[index];
-
-	return probes->object || probes_load(probes, library, error) ? probes : NULL;
-}
-
-/* A ring is readable whenever it is not empty; only an edge is a wakeup. */
-static bool watch(struct capture *capture, int fd, struct target *target)
-{
-	struct epoll_event event = { EPOLLIN | (target ? EPOLLONESHOT : EPOLLET), { target } };
-
-	return fd >= 0 && !epoll_ctl(capture->epoll, EPOLL_CTL_ADD, fd, &event);
-}
-
-static bool add_target(struct capture *capture, struct target *target, struct error *error)
-{
-	size_t index = target - capture->discovery.targets.items, ring = index % MAX_RINGS;
-
-	if (ring == index && !watch(capture, rings_add(&capture->rings), NULL))
-		return fail(error, "cannot make a ring buffer: %s", strerror(errno));
-	if (!watch(capture, target->pidfd, target))
-		return fail(error, "cannot watch process %d: %s", target->pid, strerror(errno));
-	capture->running_targets++;
-
-	vector_for_each(&target->uses, use) {
-		struct probes *probes = probes_for(capture, use->file->library, error);
-
-		if (!probes)
-			return false;
-		if (capture->taps.count == MAX_TAPS)
-			return fail(error, "more than %d processes to trace; name fewer with -p",
-				    MAX_TAPS);
-		vector_push(&capture->taps,
-			    {
-				    .number = capture->taps.count,
-				    .pid = target->pid,
-				    .file = use->file,
-				    .probes = probes,
-				    .ring = ring,
-				    .ring_fd = capture->rings.fds[ring],
-				    .link = -1,
-				    .source = { &capture->timeline, use->file->library->name,
-						.process = index + 1 },
-			    });
-	}
-	return true;
-}
-
-static bool prepare(struct capture *capture, const pid_list *roots, struct error *error)
-{
-	if (!discovery_check_roots(roots, error) || !uprobes_check_kernel(error) ||
-	    !discover(&capture->discovery, roots, capture->detail, error))
-		return false;
-	vector_for_each(&capture->discovery.targets, target)
-		if (!add_target(capture, target, error))
-			return false;
-	return true;
-}
-
-struct capture *capture_new(const pid_list *roots, enum detail detail, struct error *error)
+struct capture *capture_new(const pid_list *roots, enum detail detail, struct hold *hold,
+			    struct error *error)
 {
 	struct capture *capture = NEW(struct capture);
 
-	capture->detail = detail;
-	capture->probes = must(calloc(library_count, sizeof(*capture->probes)));
-	capture->rings = (struct rings){ .handle = on_record, .context = capture };
-	capture->epoll = epoll_create1(EPOLL_CLOEXEC);
-	if (prepare(capture, roots, error))
+	capture->roots = roots;
+	capture->hold = hold;
+	capture->rings = rings_new(on_record, capture);
+	capture->targets.rings = &capture->rings;
+	capture->targets.timeline = &capture->timeline;
+	if (targets_open(&capture->targets, roots, detail, error))
 		return capture;
 	capture_free(capture);
 	return NULL;
 }
 
-/* The kernel waits out a grace period for each tap, coming and going; side by side, only one. */
-static void for_all_taps(struct capture *capture, void (*action)(void *tap))
+static void say_omissions(struct targets *targets)
 {
-	parallel_for_each(capture->taps.items, capture->taps.count, sizeof(struct tap), action);
+	vector_for_each(&targets->omissions, omission)
+		say("%s", omission->text);
+	targets->omissions.count = 0;
+}
+
+static void describe_absence(const struct capture *capture, struct error *error)
+{
+	struct error titles = { "" }, pids = { "" };
+
+	for (size_t i = 0; i < library_count; i++)
+		fail(&titles, "%s%s%s", titles.text, i ? ", " : "", libraries[i]->title);
+	vector_for_each(capture->roots, root)
+		fail(&pids, "%.200s%s%d", pids.text, *pids.text ? "," : "", *root);
+	fail(error,
+	     "no supported library (%s) in process %s or its descendants; give the pid of a rank "
+	     "or "
+	     "of its launcher, with --wait 5m if the job is still starting",
+	     titles.text, pids.text);
+}
+
+enum search capture_search(struct capture *capture, struct error *error)
+{
+	struct targets *targets = &capture->targets;
+
+	family_scan(&targets->family);
+	if (targets_count(targets))
+		return SEARCH_FOUND;
+	if (targets->omissions.count) {
+		*error = targets->omissions.items[0];
+		return SEARCH_HOPELESS;
+	}
+	describe_absence(capture, error);
+	return targets->family.members.count ? SEARCH_NOTHING_YET : SEARCH_HOPELESS;
 }
 
 bool capture_attach(struct capture *capture, struct error *error)
 {
-	for_all_taps(capture, tap_attach);
-	/* A process that has exited meanwhile is noticed like any other exit. */
-	vector_for_each(&capture->taps, tap)
-		if (tap->failure && tap->failure != ESRCH)
-			return fail(error, "cannot place the %s probes in process %d: %s",
-				    tap->file->library->title, tap->pid, strerror(tap->failure));
-	return true;
+	return targets_attach(&capture->targets, error);
 }
 
-static void describe_target(const struct capture *capture, const struct target *target,
-			    const char *host)
-{
-	VECTOR(struct trace_library) used = { 0 };
-
-	vector_for_each(&target->uses, use)
-		vector_push(&used,
-			    { use->file->library->name, use->file->build->version, use->path });
-
-	struct trace_process process = {
-		.number = target - capture->discovery.targets.items + 1,
-		.pid = target->pid,
-		.world_rank = target->world_rank,
-		.host = host,
-		.command = target->command,
-		.libraries = used.items,
-		.library_count = used.count,
-	};
-
-	sink_deliver(&capture->timeline.sink, (struct event){ EVENT_PROCESS, .process = &process });
-	free(used.items);
-}
-
-void capture_start(struct capture *capture, struct sink sink)
+size_t capture_start(struct capture *capture, struct sink sink)
 {
 	struct trace_start start = { clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
-				     capture->detail };
-	struct utsname system;
+				     capture->targets.inventory.detail };
 
 	capture->timeline = (struct timeline){ .sink = sink, .origin_ns = start.monotonic_ns };
-	vector_for_each(&capture->taps, tap)
-		tap_start(tap);
 	sink_deliver(&sink, (struct event){ EVENT_START, .start = &start });
-	uname(&system);
-	vector_for_each(&capture->discovery.targets, target)
-		describe_target(capture, target, text_clean(system.nodename));
+	targets_start(&capture->targets, 0);
+	say_omissions(&capture->targets);
+	return targets_count(&capture->targets);
+}
+
+static void start_new_taps(struct targets *targets, pid_t held)
+{
+	struct error error;
+
+	if (!targets_attach(targets, &error))
+		say("%s", error.text);
+	targets_start(targets, held);
+	say_omissions(targets);
+}
+
+static void serve_hold(struct capture *capture)
+{
+	pid_t pid = hold_next(capture->hold);
+	const struct relative *relative = pid ? family_visit(&capture->targets.family, pid) : NULL;
+	const struct target *target = relative ? relative->data : NULL;
+
+	if (!pid)
+		return;
+	start_new_taps(&capture->targets, pid);
+	hold_release(capture->hold, target && target->tap_count);
+}
+
+static void follow_job(struct capture *capture)
+{
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	/* A little early rather than a whole tick late. */
+	if (now_ns - capture->scanned_ns < CAPTURE_TICK_MS * NS_PER_MS * 3 / 4)
+		return;
+	capture->scanned_ns = now_ns;
+	family_scan(&capture->targets.family);
+	start_new_taps(&capture->targets, 0);
 }
 
 bool capture_poll(struct capture *capture, int timeout_ms)
 {
-	struct epoll_event events[64];
-	int count = epoll_wait(capture->epoll, events, ARRAY_SIZE(events),
-			       capture->backlog ? 0 : timeout_ms);
+	struct targets *targets = &capture->targets;
+	struct pollfd sources[] = { { capture->rings.wakeups, POLLIN, 0 },
+				    { capture->hold->socket, POLLIN, 0 } };
+	bool ending[MAX_TAPS];
+	struct tap *tap;
+
+	poll(sources, ARRAY_SIZE(sources), capture->backlog ? 0 : timeout_ms);
+	if (sources[1].revents)
+		serve_hold(capture);
+	else
+		follow_job(capture);
+
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
+	/* One that stops during the drain may have more in its ring. */
+	targets_for_each_tap(targets, tap)
+		ending[tap->number] = tap->phase == TAP_ENDING;
 	capture->backlog = !rings_drain(&capture->rings);
-	for (int i = 0; i < count; i++) {
-		const struct target *exited = events[i].data.ptr;
-
-		if (!exited)
-			continue;
-		capture->running_targets--;
-		vector_for_each(&capture->taps, tap)
-			if (tap->pid == exited->pid)
-				tap_end(tap, now_ns);
+	targets_retire(targets);
+	targets_for_each_tap(targets, tap) {
+		if (ending[tap->number])
+			tap_end(tap, now_ns);
+		else if (tap->phase == TAP_LIVE)
+			tap_tick(tap, now_ns);
 	}
-	vector_for_each(&capture->taps, tap)
-		tap_tick(tap, now_ns);
-	return capture->running_targets;
+	return targets->family.everyone || targets->family.members.count;
 }
 
-uint64_t capture_lost(const struct capture *capture)
+int64_t capture_elapsed_ns(const struct capture *capture)
 {
-	uint64_t lost = 0;
-
-	vector_for_each(&capture->taps, tap)
-		lost += tap_state(tap)->lost_total;
-	return lost;
+	return clock_ns(CLOCK_MONOTONIC) - capture->timeline.origin_ns;
 }
 
-void capture_stop(struct capture *capture, const char *reason)
+struct trace_end capture_totals(const struct capture *capture, const char *reason)
 {
-	vector_for_each(&capture->taps, tap)
-		tap_mute(tap);
+	struct trace_end end = capture->targets.retired;
+	const struct tap *tap;
 
-	int64_t end_ns = clock_ns(CLOCK_MONOTONIC);
-	struct trace_end end = { .reason = reason };
+	end.reason = reason;
+	end.time_ns = capture_elapsed_ns(capture);
+	end.records = capture->records;
+	for (size_t cause = 0; cause < LOSSES; cause++) {
+		targets_for_each_tap(&capture->targets, tap)
+			if (tap->decoder)
+				end.lost_by_cause[cause] += tap_state(tap)->lost[cause];
+		end.lost += end.lost_by_cause[cause];
+	}
+	return end;
+}
 
-	/* This also waits for the hits that are under way. */
-	for_all_taps(capture, tap_detach);
-	rings_drain(&capture->rings);
-	vector_for_each(&capture->taps, tap)
+static void conclude_at(struct capture *capture, const char *reason, int64_t end_ns)
+{
+	struct trace_end end = capture_totals(capture, reason);
+	struct tap *tap;
+
+	targets_for_each_tap(&capture->targets, tap)
 		end_ns = MAX(end_ns, tap->latest_ns);
-	vector_for_each(&capture->taps, tap) {
-		tap_end(tap, end_ns);
-		for (size_t cause = 0; cause < LOSSES; cause++)
-			end.lost_by_cause[cause] += tap_state(tap)->lost[cause];
-	}
-	end.lost = capture_lost(capture);
+	targets_for_each_tap(&capture->targets, tap)
+		if (tap->phase == TAP_LIVE || tap->phase == TAP_ENDING) {
+			tap->window.reason = tap->window.reason ?: reason;
+			tap_end(tap, end_ns);
+		}
 	end.time_ns = end_ns - capture->timeline.origin_ns;
 	sink_deliver(&capture->timeline.sink, (struct event){ EVENT_END, .end = &end });
 }
 
+void capture_conclude(struct capture *capture, const char *reason)
+{
+	conclude_at(capture, reason, clock_ns(CLOCK_MONOTONIC));
+}
+
+void capture_stop(struct capture *capture, const char *reason)
+{
+	struct tap *tap;
+
+	hold_stop(capture->hold);
+	targets_for_each_tap(&capture->targets, tap)
+		tap_mute(tap);
+
+	int64_t end_ns = clock_ns(CLOCK_MONOTONIC);
+
+	targets_for_each_tap(&capture->targets, tap)
+		tap_stop(tap, reason);
+	targets_for_each_tap(&capture->targets, tap)
+		uprobes_wait_until_detached(&tap->links);
+	rings_drain(&capture->rings);
+	conclude_at(capture, reason, end_ns);
+}
+
 void capture_free(struct capture *capture)
 {
-	for_all_taps(capture, tap_detach);
-	vector_for_each(&capture->taps, tap)
-		tap_free(tap);
-	free(capture->taps.items);
+	targets_free(&capture->targets);
 	rings_free(&capture->rings);
-	for (size_t i = 0; i < library_count; i++)
-		probes_unload(&capture->probes[i]);
-	free(capture->probes);
-	discovery_free(&capture->discovery);
-	close(capture->epoll);
 	free(capture);
 }

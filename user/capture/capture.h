@@ -3,24 +3,41 @@
 #define CAPTURE_CAPTURE_H
 
 #include "model/trace.h"
+#include "target/hold.h"
 #include "target/process.h"
+
+/* How long a new process or library can go unnoticed, and a record unread. */
+enum { CAPTURE_TICK_MS = 50 };
 
 struct capture;
 
-/* Finds the targets and loads the probes. The targets are not touched yet. */
-struct capture *capture_new(const pid_list *roots, enum detail detail, struct error *error);
+/* With no roots, it covers every process. `hold` may hold nothing. No target is touched yet. */
+struct capture *capture_new(const pid_list *roots, enum detail detail, struct hold *hold,
+			    struct error *error);
+
+enum search { SEARCH_FOUND, SEARCH_NOTHING_YET, SEARCH_HOPELESS };
+
+/* Looks for libraries, and can be repeated. Unless it finds one, `error` says why. */
+enum search capture_search(struct capture *capture, struct error *error);
 
 /* Places the probes, which record nothing until the start. */
 bool capture_attach(struct capture *capture, struct error *error);
 
-void capture_start(struct capture *capture, struct sink sink);
+/* Returns the number of processes that are traced so far. */
+size_t capture_start(struct capture *capture, struct sink sink);
 
-/* Waits at most this long, or for a signal, then decodes. False once every target has exited. */
+/* Waits at most this long, or for a signal, then catches up. False once the job has exited. */
 bool capture_poll(struct capture *capture, int timeout_ms);
 
-uint64_t capture_lost(const struct capture *capture);
+int64_t capture_elapsed_ns(const struct capture *capture);
 
-/* Removes the probes, drains the rings and delivers the open spans and the end. */
+/* The end event that the capture would have now. */
+struct trace_end capture_totals(const struct capture *capture, const char *reason);
+
+/* For a forked copy: delivers the open spans and the end, and leaves the probes as they are. */
+void capture_conclude(struct capture *capture, const char *reason);
+
+/* Removes the probes, drains the rings and concludes. */
 void capture_stop(struct capture *capture, const char *reason);
 
 /* Can be called at any stage. */

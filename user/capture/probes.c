@@ -13,7 +13,7 @@ static bool load(struct probes *probes)
 {
 	struct bpf_program *program = bpf_object__find_program_by_name(probes->object, "probe");
 
-	if (bpf_program__set_expected_attach_type(program, (int)UPROBES_ATTACH_TYPE) ||
+	if ((probes->multi && bpf_program__set_expected_attach_type(program, (int)UPROBES_MULTI)) ||
 	    bpf_object__load(probes->object))
 		return false;
 	probes->program = bpf_program__fd(program);
@@ -27,16 +27,19 @@ static bool load(struct probes *probes)
 	return probes->taps;
 }
 
-bool probes_load(struct probes *probes, const struct library *library, struct error *error)
+bool probes_load(struct probes *probes, const struct library *library, bool multi,
+		 struct error *error)
 {
 	size_t bytes;
 	const void *image = library->probes(&bytes);
 
-	probes->object = bpf_object__open_mem(image, bytes, NULL);
-	if (!probes->object || !load(probes))
-		return fail(error, "the kernel refused the %s probes: %s; -v shows its reasons",
-			    library->title, strerror(errno));
-	return true;
+	*probes = (struct probes){ bpf_object__open_mem(image, bytes, NULL), .multi = multi };
+	if (probes->object && load(probes))
+		return true;
+	fail(error, "the kernel refused the %s probes: %s; -v shows its reasons", library->title,
+	     strerror(errno));
+	probes_unload(probes);
+	return false;
 }
 
 void probes_unload(struct probes *probes)
@@ -44,4 +47,5 @@ void probes_unload(struct probes *probes)
 	if (probes->taps)
 		munmap(probes->taps, TAPS_BYTES);
 	bpf_object__close(probes->object);
+	*probes = (struct probes){ 0 };
 }

@@ -6,11 +6,14 @@
 
 struct probes {
 	struct bpf_object *object; /* NULL until loaded */
+	bool multi;		   /* its program is for uprobe_multi links */
 	int program, layouts, rings;
+	bool has_ring[MAX_RINGS];
 	struct tap_state *taps; /* MAX_TAPS of them, shared with the kernel */
 };
 
-bool probes_load(struct probes *probes, const struct library *library, struct error *error);
+bool probes_load(struct probes *probes, const struct library *library, bool multi,
+		 struct error *error);
 void probes_unload(struct probes *probes);
 
 #endif

@@ -11,13 +11,16 @@ struct rings {
 	size_t count;
 	int fds[MAX_RINGS];
 	struct ring_buffer *readers[MAX_RINGS];
+	int wakeups; /* readable once a probe has asked for the reader, until the next drain */
 	record_handler *handle;
 	void *context;
 	size_t bytes_read; /* from the ring that is being read */
 };
 
-/* Set `handle` and `context` first. Returns the ring's descriptor, or -1 with errno set. */
-int rings_add(struct rings *rings);
+struct rings rings_new(record_handler *handle, void *context);
+
+/* Sets errno if it fails. The rings must not move from then on. */
+bool rings_add(struct rings *rings);
 
 /* Handles all that the rings held when it was called. Returns false if more has come since. */
 bool rings_drain(struct rings *rings);

@@ -2,24 +2,27 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <linux/perf_event.h>
+#include <pthread.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* The part of union bpf_attr that BPF_LINK_CREATE reads for this attach type. */
-struct link_request {
+#include "util/parallel.h"
+
+/* The part of union bpf_attr that BPF_LINK_CREATE reads for UPROBES_MULTI. */
+struct multi_request {
 	uint32_t program, target, attach_type, link_flags;
 	uint64_t path, offsets, ref_ctr_offsets, cookies;
 	uint32_t count, flags, pid, padding;
 };
 
-static int create_link(int program, const char *path, const uint64_t *offsets,
-		       const uint64_t *cookies, size_t count, pid_t pid)
+static int create_multi_link(int program, const char *path, const uint64_t *offsets,
+			     const uint64_t *cookies, size_t count, pid_t pid)
 {
-	struct link_request request = {
+	struct multi_request request = {
 		.program = program,
-		.attach_type = UPROBES_ATTACH_TYPE,
+		.attach_type = UPROBES_MULTI,
 		.path = (uintptr_t)path,
 		.offsets = (uintptr_t)offsets,
 		.cookies = (uintptr_t)cookies,
@@ -30,56 +33,126 @@ static int create_link(int program, const char *path, const uint64_t *offsets,
 	return syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request));
 }
 
-/* A directory can take no probe, so only the manner of the refusal tells anything. */
-static int refusal_for(int program, pid_t pid)
+/* A directory can take no probe. */
+int uprobes_multi_refusal(int program, pid_t pid)
 {
-	return create_link(program, "/", &(uint64_t){ 0 }, NULL, 1, pid) < 0 ? errno : 0;
+	return create_multi_link(program, "/", &(uint64_t){ 0 }, NULL, 1, pid) < 0 ? errno : 0;
 }
 
-bool uprobes_check_kernel(struct error *error)
+static int uprobe_event_type(void)
 {
-	static const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
-						   { .code = BPF_JMP | BPF_EXIT } };
-	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = (int)UPROBES_ATTACH_TYPE);
-	int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "Dual BSD/GPL", nothing,
-				    ARRAY_SIZE(nothing), &options);
+	FILE *file = fopen("/sys/bus/event_source/devices/uprobe/type", "re");
+	int type = -1;
 
-	if (program < 0 && (errno == EPERM || errno == EACCES))
-		return fail(error,
-			    geteuid() ? "no permission to load BPF programs; run commbpf "
-					"with sudo"
-				      : "no permission to load BPF programs, even as root; "
-					"run commbpf on the host or in a privileged container");
-	if (program < 0)
-		return fail(error, "cannot load BPF programs: %s; use a kernel with BPF uprobes",
-			    strerror(errno));
+	if (file && fscanf(file, "%d", &type) != 1)
+		errno = EINVAL;
+	if (file)
+		fclose(file);
+	return type;
+}
 
-	bool exists = refusal_for(program, 0) == EBADF;
-	/* Kernel commit 46ba0e49b642 made the pid filter see every thread, and refuse pid -1. */
-	bool sees_threads = refusal_for(program, -1) == EINVAL;
+/* An event for one thread runs its program for every thread that shares the address space. */
+static int create_classic_link(int program, const char *path, uint64_t offset, uint64_t cookie,
+			       pid_t pid)
+{
+	struct perf_event_attr event = {
+		.size = sizeof(event),
+		.type = uprobe_event_type(),
+		.uprobe_path = (uintptr_t)path,
+		.probe_offset = offset,
+	};
+	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
+	int fd = syscall(SYS_perf_event_open, &event, pid, -1, -1, PERF_FLAG_FD_CLOEXEC);
 
-	close(program);
-	if (!exists || !sees_threads)
-		return fail(error, "this kernel %s; use Linux 6.10 or later, or 6.6 from 6.6.35",
-			    exists ? "would probe only a process's main thread"
-				   : "has no uprobe_multi");
+	if (fd < 0)
+		return -1;
+
+	int link = bpf_link_create(program, fd, BPF_PERF_EVENT, &options);
+
+	/* The link holds the event. */
+	close(fd);
+	return link;
+}
+
+static bool keep(struct links *links, int fd, enum detail detail)
+{
+	if (fd >= 0)
+		vector_push(&links->open, { fd, detail });
+	return fd >= 0;
+}
+
+static bool attach_detail(const struct uprobe_request *request, enum detail detail,
+			  struct links *links)
+{
+	uint64_t offsets[MOST_SITES], cookies[MOST_SITES];
+	size_t count = 0;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", request->file);
+	for (size_t i = 0; i < request->build->site_count; i++) {
+		const struct probe_site *site = &request->build->sites[i];
+
+		if (site->detail != detail)
+			continue;
+		offsets[count] = site->file_offset;
+		cookies[count++] = (uint64_t)request->tap << COOKIE_SITE_BITS | site->kind;
+	}
+	if (request->multi && count)
+		return keep(links,
+			    create_multi_link(request->program, path, offsets, cookies, count,
+					      request->pid),
+			    detail);
+	for (size_t i = 0; i < count; i++)
+		if (!keep(links,
+			  create_classic_link(request->program, path, offsets[i], cookies[i],
+					      request->pid),
+			  detail))
+			return false;
 	return true;
 }
 
-int uprobes_attach(int program, int file, const struct build *build, pid_t pid, uint32_t tap)
+bool uprobes_attach(const struct uprobe_request *request, struct links *links)
 {
-	size_t count = build->site_count;
-	uint64_t *offsets = must(calloc(2 * count, sizeof(*offsets))), *cookies = offsets + count;
-	char path[32];
+	for (enum detail detail = 0; detail < DETAILS; detail++)
+		if (!attach_detail(request, detail, links))
+			return false;
+	return true;
+}
 
-	for (size_t i = 0; i < count; i++) {
-		offsets[i] = build->sites[i].file_offset;
-		cookies[i] = (uint64_t)tap << COOKIE_SITE_BITS | build->sites[i].kind;
+struct closing {
+	int fd;
+	atomic_int *count;
+};
+
+static void *close_link(void *argument)
+{
+	struct closing *closing = argument;
+
+	close(closing->fd);
+	--*closing->count;
+	free(closing);
+	return NULL;
+}
+
+/* The kernel waits out grace periods for each link; side by side, they share most of them. */
+void uprobes_detach(struct links *links, enum detail from)
+{
+	while (links->open.count && links->open.items[links->open.count - 1].detail >= from) {
+		struct closing *closing = NEW(struct closing);
+		pthread_t thread;
+
+		*closing = (struct closing){ links->open.items[--links->open.count].fd,
+					     &links->closing };
+		links->closing++;
+		if (parallel_start(&thread, close_link, closing))
+			pthread_detach(thread);
+		else
+			close_link(closing);
 	}
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
+}
 
-	int link = create_link(program, path, offsets, cookies, count, pid);
-
-	free(offsets);
-	return link;
+void uprobes_wait_until_detached(struct links *links)
+{
+	while (links->closing)
+		usleep(1000);
 }

@@ -1,45 +1,22 @@
-/* sudo commbpf -p PID */
-#include "capture/capture.h"
-
+/* sudo commbpf -p PID, --all or -- COMMAND */
 #include <bpf/libbpf.h>
-#include <inttypes.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include "cli/commands.h"
-#include "formats/output_file.h"
-#include "formats/summary_formats.h"
-#include "formats/trace_writer.h"
+#include "cli/recording.h"
+#include "formats/units.h"
 
-/* How far the file may lag behind the job. */
-enum { TICK_MS = 100 };
+#define DEFAULT_WAIT_NS (5 * NS_PER_S)
+#define DEFAULT_FILE_BYTES (UINT64_C(2) << 30)
+#define DEFAULT_HISTORY_BYTES (UINT64_C(256) << 20)
 
 struct options {
-	pid_list roots;
-	int64_t duration_ns; /* 0 for no limit */
-	const char *output;
-	enum detail detail;
-	bool verbose;
+	struct recording_options recording;
+	char **command;
+	bool all, verbose;
 };
 
-enum { DETAIL = 0x100 };
-
-static void parse_pids(const struct argp_state *state, const char *list, pid_list *pids)
-{
-	for (char *end = (char *)list;; end++) {
-		const char *text = end;
-		long pid = strtol(text, &end, 10);
-
-		/* Any white space also separates, so that -p "$(pgrep ...)" works. */
-		if (end == text || pid < 1 || pid > INT_MAX || !strchr(", \n", *end))
-			argp_error(state, "'%s' is not a list of pids, such as 4121,4122", list);
-		vector_push(pids, (pid_t)pid);
-		if (!*end)
-			return;
-	}
-}
+enum { DETAIL = 0x100, ALL, WAIT, MAX_SIZE, LAST };
 
 static enum detail parse_detail(const struct argp_state *state, const char *text)
 {
@@ -50,34 +27,77 @@ static enum detail parse_detail(const struct argp_state *state, const char *text
 	return DETAIL_PROXY;
 }
 
+static int64_t parse_length_ns(const struct argp_state *state, const char *text)
+{
+	int64_t ns = option_time_ns(state, text);
+
+	if (!ns)
+		argp_error(state, "a length of time must be more than zero");
+	return ns;
+}
+
+static void settle(const struct argp_state *state, struct options *options)
+{
+	struct recording_options *recording = &options->recording;
+	struct store_options *store = &recording->store;
+
+	if (!!recording->roots.count + options->all + !!options->command != 1)
+		argp_error(state, "name the job with one of -p PID, --all and -- COMMAND");
+	if (store->pattern && strcmp(store->pattern, "-") == 0 &&
+	    (store->last_ns || options->command))
+		argp_error(state, options->command ? "stdout is the command's; give -o a file"
+						   : "--last writes files; give -o a file");
+	if (!store->most_bytes)
+		store->most_bytes = store->last_ns ? DEFAULT_HISTORY_BYTES : DEFAULT_FILE_BYTES;
+	if (recording->wait_ns == UNKNOWN)
+		recording->wait_ns = MIN(recording->duration_ns ?: INT64_MAX, DEFAULT_WAIT_NS);
+}
+
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
 	struct options *options = state->input;
+	struct recording_options *recording = &options->recording;
 
 	switch (key) {
 	case 'p':
-		parse_pids(state, text, &options->roots);
+		option_pids(state, text, &recording->roots);
+		break;
+	case ALL:
+		options->all = true;
 		break;
 	case 'd':
-		options->duration_ns = option_time_ns(state, text);
-		if (!options->duration_ns)
-			argp_error(state, "the duration must be more than zero");
+		recording->duration_ns = parse_length_ns(state, text);
 		break;
-	case 'o':
-		options->output = text;
+	case WAIT:
+		recording->wait_ns = option_time_ns(state, text);
 		break;
 	case DETAIL:
-		options->detail = parse_detail(state, text);
+		recording->detail = parse_detail(state, text);
+		break;
+	case 'o':
+		recording->store.pattern = text;
+		break;
+	case MAX_SIZE:
+		if (!units_parse_bytes(text, &recording->store.most_bytes) ||
+		    recording->store.most_bytes < STORE_LEAST_BYTES)
+			argp_error(state, "'%s' is not a size of 64K or more, such as 500M", text);
+		break;
+	case LAST:
+		recording->store.last_ns = parse_length_ns(state, text);
 		break;
 	case 'v':
 		options->verbose = true;
 		break;
 	case ARGP_KEY_ARG:
-		argp_error(state, "unexpected '%s'; pids follow -p, with commas between", text);
+		if (!state->quoted || state->next <= state->quoted)
+			argp_error(state,
+				   "unexpected '%s'; pids follow -p, and a command follows --",
+				   text);
+		options->command = state->argv + state->next - 1;
+		state->next = state->argc;
 		break;
 	case ARGP_KEY_END:
-		if (!options->roots.count)
-			argp_error(state, "name the job to trace with -p PID");
+		settle(state, options);
 		break;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -85,169 +105,93 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	return 0;
 }
 
+static const struct argp_option option_list[] = {
+	{ .doc = "What to trace:" },
+	{ "pid", 'p', "PID[,PID...]",
+	  .doc = "These processes and their descendants, present and future" },
+	{ "all", ALL, .doc = "Every process that uses a supported library" },
+	{ "wait", WAIT, "TIME",
+	  .doc = "How long -p waits for a library to be loaded (default: 5s)" },
+	{ "duration", 'd', "TIME",
+	  .doc = "Stop after TIME, as in 10s (default: at Ctrl-C or the job's exit)" },
+	{ "detail", DETAIL, "LEVEL",
+	  .doc = "coll: launches only; proxy (default): with proxy ops, which time them; step: "
+		 "with "
+		 "every network step" },
+	{ .doc = "Where to write:" },
+	{ "output", 'o', "FILE",
+	  .doc = "The trace (default: commbpf-HOST-TIME.json); %h is the host, .gz compresses, - "
+		 "is "
+		 "stdout" },
+	{ "max-size", MAX_SIZE, "SIZE",
+	  .doc = "End the trace at SIZE, and go on with the summary (default: 2G; 256M with "
+		 "--last)" },
+	{ "last", LAST, "TIME",
+	  .doc = "Keep only the last TIME, in memory, and write it to a new numbered file on "
+		 "SIGUSR1 "
+		 "and at the end" },
+	{ "verbose", 'v', .doc = "Show libbpf's messages" },
+	{ 0 },
+};
+
 static const struct argp parser = {
-	.options =
-		(const struct argp_option[]){
-			{ "pid", 'p', "PID[,PID...]",
-			  .doc = "Trace these processes and their descendants" },
-			{ "duration", 'd', "TIME",
-			  .doc = "Stop after TIME, as in 10s (default: at Ctrl-C or the job's "
-				 "exit)" },
-			{ "output", 'o', "FILE",
-			  .doc = "Write the trace to FILE (default: commbpf-HOST-TIME.json); %h is "
-				 "the host, .gz compresses, - is stdout" },
-			{ "detail", DETAIL, "LEVEL",
-			  .doc = "coll: launches only; proxy (default): with proxy ops, which time "
-				 "them; step: with every network step" },
-			{ "verbose", 'v', .doc = "Show libbpf's messages" },
-			{ 0 },
-		},
+	.options = option_list,
 	.parser = parse_option,
-	.args_doc = "-p PID[,PID...]\nreport TRACE...",
+	.args_doc = "-p PID[,PID...]\n--all\n-- COMMAND...\nreport TRACE...\ndoctor [-p PID]",
 	.doc = "Traces the NCCL communication of a running job, which needs no restart or plugin.\v"
 	       "Examples:\n"
 	       "  sudo commbpf -p 4121 -d 10s -o trace.json\n"
+	       "  sudo -E commbpf -- env \"PATH=$PATH\" torchrun train.py\n"
 	       "  commbpf report trace.json --json\n\n"
 	       "Open a trace at https://ui.perfetto.dev.",
 };
-
-static volatile sig_atomic_t caught_signal;
-
-static void on_signal(int number)
-{
-	caught_signal = number;
-}
-
-/* Handlers stay in place: under sudo, one Ctrl-C can arrive twice. */
-static void catch_signals(void)
-{
-	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART }, hangup;
-
-	sigaction(SIGINT, &action, NULL);
-	sigaction(SIGTERM, &action, NULL);
-	if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler != SIG_IGN)
-		sigaction(SIGHUP, &action, NULL);
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
-}
-
-/* Each process takes two descriptors. */
-static void raise_file_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit))
-		return;
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-struct recording {
-	const struct options *options;
-	struct capture *capture;
-	struct output_file output;
-	struct trace_writer writer;
-	struct summary summary;
-};
-
-static void deliver(void *context, struct event event)
-{
-	struct recording *recording = context;
-
-	trace_writer_add(&recording->writer, event);
-	summary_add(&recording->summary, event);
-}
-
-static void show_progress(const struct recording *recording, int64_t elapsed_ns)
-{
-	fprintf(stderr, "\r\033[K%.1f s, %" PRIu64 " spans, %" PRIu64 " lost", elapsed_ns / 1e9,
-		recording->writer.spans, capture_lost(recording->capture));
-}
-
-/* Returns why the capture ends, or NULL if the output has failed. */
-static const char *follow(struct recording *recording, bool terminal, struct error *error)
-{
-	int64_t start_ns = clock_ns(CLOCK_MONOTONIC), shown_ns = 0;
-	int64_t limit_ns = recording->options->duration_ns ?: INT64_MAX / 2;
-
-	while (output_flush(&recording->output, error)) {
-		int64_t elapsed_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
-
-		if (caught_signal)
-			return "signal";
-		if (elapsed_ns >= limit_ns)
-			return "duration";
-		if (terminal && elapsed_ns - shown_ns >= 2 * TICK_MS * NS_PER_MS)
-			show_progress(recording, shown_ns = elapsed_ns);
-		if (!capture_poll(recording->capture,
-				  MIN(howmany(limit_ns - elapsed_ns, NS_PER_MS), TICK_MS)))
-			return "exit";
-	}
-	return NULL;
-}
-
-static bool record(struct recording *recording, struct error *error)
-{
-	bool terminal = isatty(STDERR_FILENO);
-
-	recording->writer = trace_writer_new(recording->output.stream);
-	capture_start(recording->capture, (struct sink){ deliver, recording });
-	say("tracing %zu process%s into %s; Ctrl-C stops", recording->summary.processes,
-	    recording->summary.processes == 1 ? "" : "es", recording->output.name);
-
-	const char *reason = follow(recording, terminal, error);
-
-	capture_stop(recording->capture, reason ?: "error");
-	if (terminal)
-		fputs("\r\033[K", stderr);
-	summary_finish(&recording->summary);
-	summary_print_text(&recording->summary, stderr);
-	if (!reason || !output_finish(&recording->output, error))
-		return false;
-	say("wrote %" PRIu64 " spans to %s", recording->writer.spans, recording->output.name);
-	return true;
-}
-
-static bool run(struct recording *recording, struct error *error)
-{
-	const struct options *options = recording->options;
-
-	recording->capture = capture_new(&options->roots, options->detail, error);
-	if (!recording->capture || !output_open(&recording->output, options->output, error))
-		return false;
-	catch_signals();
-	if (capture_attach(recording->capture, error) &&
-	    (!caught_signal || fail(error, "interrupted before the capture began")) &&
-	    output_begin(&recording->output, error))
-		return record(recording, error);
-	output_abandon(&recording->output);
-	return false;
-}
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list values)
 {
 	return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, values);
 }
 
-int capture_command(int argc, char **argv)
+static int trace_command(struct options *options)
 {
-	struct options options = { .detail = DETAIL_PROXY };
-	struct recording recording = { .options = &options, .summary = summary_new(SELECT_ALL) };
+	struct child child;
 	struct error error;
 
-	argp_parse(&parser, argc, argv, 0, NULL, &options);
-	libbpf_set_print(options.verbose ? print_libbpf : NULL);
-	raise_file_limit();
+	if (!child_prepare(&child, options->command, &error)) {
+		say("%s", error.text);
+		return EXIT_ONLY_COMMBPF_FAILED;
+	}
+	vector_push(&options->recording.roots, child.pid);
 
-	bool done = run(&recording, &error);
+	bool done = record(&options->recording, &child, &error);
 
 	if (!done)
 		say("%s", error.text);
-	if (recording.capture)
-		capture_free(recording.capture);
-	output_free(&recording.output);
-	trace_writer_free(&recording.writer);
-	summary_free(&recording.summary);
-	free(options.roots.items);
-	return done ? EXIT_SUCCESS : EXIT_FAILURE;
+	if (child.gate >= 0)
+		child_cancel(&child);
+	/* The capture is over, so nothing is lost if this wait is ended. */
+	signal(SIGTERM, SIG_DFL);
+	return child_wait(&child) ?: done ? EXIT_SUCCESS : EXIT_ONLY_COMMBPF_FAILED;
+}
+
+static int trace_running(const struct options *options)
+{
+	struct error error;
+
+	if (record(&options->recording, NULL, &error))
+		return EXIT_SUCCESS;
+	say("%s", error.text);
+	return EXIT_FAILURE;
+}
+
+int capture_command(int argc, char **argv)
+{
+	struct options options = { .recording = { .detail = DETAIL_PROXY, .wait_ns = UNKNOWN } };
+
+	argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &options);
+	libbpf_set_print(options.verbose ? print_libbpf : NULL);
+
+	int status = options.command ? trace_command(&options) : trace_running(&options);
+
+	free(options.recording.roots.items);
+	return status;
 }

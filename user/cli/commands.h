@@ -3,14 +3,23 @@
 #define CLI_COMMANDS_H
 
 #include <argp.h>
-#include <stdint.h>
+
+#include "target/process.h"
 
 enum { EXIT_USAGE = 2 };
 
 int capture_command(int argc, char **argv);
+int doctor_command(int argc, char **argv);
 int report_command(int argc, char **argv);
 
 /* Exits with a usage error unless `text` is a length of time. Returns nanoseconds. */
 int64_t option_time_ns(const struct argp_state *state, const char *text);
+
+/* Exits with a usage error unless `list` is one of pids. Appends them. */
+void option_pids(const struct argp_state *state, const char *list, pid_list *pids);
+
+/* For a command whose result is on stdout: says what went wrong, there too, and gives the status.
+ */
+int command_status(bool done, const struct error *error);
 
 #endif

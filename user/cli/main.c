@@ -14,6 +14,10 @@ int main(int argc, char **argv)
 		argv[1] = "commbpf report";
 		return report_command(argc - 1, argv + 1);
 	}
+	if (argc > 1 && strcmp(argv[1], "doctor") == 0) {
+		argv[1] = "commbpf doctor";
+		return doctor_command(argc - 1, argv + 1);
+	}
 	argv[0] = "commbpf";
 	return capture_command(argc, argv);
 }

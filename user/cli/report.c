@@ -1,7 +1,4 @@
 /* commbpf report TRACE... */
-#include <errno.h>
-#include <string.h>
-
 #include "cli/commands.h"
 #include "formats/summary_formats.h"
 #include "formats/trace_reader.h"
@@ -80,8 +77,7 @@ static bool report(const struct options *options, struct summary *summary, struc
 		summary_print_json(summary, stdout);
 	else
 		summary_print_text(summary, stdout);
-	return (!fflush(stdout) && !ferror(stdout)) ||
-	       fail(error, "cannot write to stdout: %s", strerror(errno));
+	return true;
 }
 
 int report_command(int argc, char **argv)
@@ -94,8 +90,6 @@ int report_command(int argc, char **argv)
 	struct summary summary = summary_new(options.selection);
 	bool done = report(&options, &summary, &error);
 
-	if (!done)
-		say("%s", error.text);
 	summary_free(&summary);
-	return done ? EXIT_SUCCESS : EXIT_FAILURE;
+	return command_status(done, &error);
 }

@@ -184,9 +184,14 @@ static bool parse_file(struct scanner *scanner, yajl_handle parser, gzFile file)
 
 	for (bool first = true; (length = gzread(file, chunk, sizeof(chunk))) > 0; first = false) {
 		int skip = first && length >= 3 && memcmp(chunk, byte_order_mark, 3) == 0 ? 3 : 0;
+		/* A node that crashes can leave zeros where the rest of the file would have been.
+		 */
+		int used = chunk[length - 1] ? length : (int)strnlen(chunk, length);
 
-		if (!parse_chunk(scanner, parser, chunk + skip, length - skip))
+		if (!parse_chunk(scanner, parser, chunk + skip, used - skip))
 			return false;
+		if (used < length)
+			break;
 	}
 	gzerror(file, &status);
 	/* Z_BUF_ERROR is a gzip file that was cut short, which is read as far as it goes. */

@@ -26,6 +26,7 @@ enum {
 	DIRECTION_TIDS = 80,
 	SLOT_TIDS = 8,
 	CHANNELS = 64,
+	PROCESSES = 2000, /* a tid must stay below 2^31 */
 	COMMS = (FIRST_PROXY_TID - FIRST_COMM_TID) / COMM_TIDS,
 	PROXIES = (PROCESS_TIDS - FIRST_PROXY_TID) / PROXY_TIDS,
 };
@@ -191,7 +192,8 @@ uint32_t lanes_place(struct lanes *lanes, const struct span *span, char name[LAN
 		}
 
 	uint32_t wanted = alike->count ? alike->items[alike->count - 1].tid
-				       : key.process * PROCESS_TIDS + place_in_process(lanes, &key);
+				       : key.process % PROCESSES * PROCESS_TIDS +
+						 place_in_process(lanes, &key);
 
 	name_lane(&key, span, alike->count, name);
 	return vector_push(alike, { take_tid(lanes, wanted), span->end_ns })->tid;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,7 +13,7 @@
 
 #include "util/caller.h"
 
-enum { BUFFER_BYTES = 256 << 10, NAMES_TO_TRY = 100 };
+enum { BUFFER_BYTES = 64 << 10 };
 
 static char *expand_host(const char *pattern)
 {
@@ -40,19 +41,21 @@ static int create(struct output_file *output, const char *pattern)
 	return fd;
 }
 
-static int create_default(struct output_file *output)
+/* Counts from `number`, where 0 stands for none. */
+static int create_numbered(struct output_file *output, const char *pattern, int number)
 {
-	char stamp[32], pattern[64], suffix[16] = "";
-	int fd = -1;
+	const char *base = strrchr(pattern, '/') ?: pattern;
+	const char *ending = strstr(base, ".json") ?: strrchr(base, '.') ?: strchr(base, '\0');
+	int fd;
 
-	strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", localtime(&(time_t){ time(NULL) }));
-	for (int tries = 1; tries <= NAMES_TO_TRY; tries++) {
-		snprintf(pattern, sizeof(pattern), "commbpf-%%h-%s%s.json", stamp, suffix);
-		fd = create(output, pattern);
-		if (fd >= 0 || errno != EEXIST)
-			break;
-		snprintf(suffix, sizeof(suffix), "-%d", tries + 1);
-	}
+	do {
+		char numbered[PATH_MAX];
+
+		/* With no precision, zero prints as nothing. */
+		snprintf(numbered, sizeof(numbered), "%.*s%s%.0d%s", (int)(ending - pattern),
+			 pattern, number ? "-" : "", number, ending);
+		fd = create(output, numbered);
+	} while (fd < 0 && errno == EEXIST && ++number < INT_MAX);
 	return fd;
 }
 
@@ -65,52 +68,51 @@ static int open_named(struct output_file *output, const char *pattern)
 	return fd;
 }
 
-static bool fail_to_write(const struct output_file *output, struct error *error)
+bool output_fail(const struct output_file *output, int cause, struct error *error)
 {
+	if (caller_name() && (cause == EACCES || cause == EPERM))
+		return fail(
+			error,
+			"cannot write to %s as %s, who ran sudo: %s; give another place with -o, "
+			"or unset SUDO_UID to write as root",
+			output->name, caller_name(), strerror(cause));
 	return fail(error, "cannot write to %s: %s; give another place with -o", output->name,
-		    strerror(errno));
+		    strerror(cause));
 }
 
-bool output_open(struct output_file *output, const char *pattern, struct error *error)
+bool output_open(struct output_file *output, const char *pattern, bool numbered,
+		 struct error *error)
 {
+	char stamped[64];
 	struct stat status;
-	int fd;
 
-	*output = (struct output_file){ 0 };
+	*output = (struct output_file){ .fd = -1 };
 	if (pattern && strcmp(pattern, "-") == 0) {
 		output->name = must(strdup("stdout"));
-		fd = dup(STDOUT_FILENO);
-	} else {
-		caller_become();
-		fd = pattern ? open_named(output, pattern) : create_default(output);
-		caller_return();
-		output->regular = fd >= 0 && !fstat(fd, &status) && S_ISREG(status.st_mode);
+		output->fd = dup(STDOUT_FILENO);
+		return output->fd >= 0 || output_fail(output, errno, error);
 	}
-	output->stream = fd < 0 ? NULL : fdopen(fd, "w");
-	if (!output->stream)
-		return fail_to_write(output, error);
-	output->buffer = must(malloc(BUFFER_BYTES));
-	setvbuf(output->stream, output->buffer, _IOFBF, BUFFER_BYTES);
+	strftime(stamped, sizeof(stamped), "commbpf-%%h-%Y%m%d-%H%M%S.json",
+		 localtime(&(time_t){ time(NULL) }));
+	caller_become();
+	output->fd = numbered || !pattern ? create_numbered(output, pattern ?: stamped, numbered)
+					  : open_named(output, pattern);
+	caller_return();
+	if (output->fd < 0)
+		return output_fail(output, errno, error);
+	output->regular = !fstat(output->fd, &status) && S_ISREG(status.st_mode);
 	return true;
 }
 
-bool output_begin(struct output_file *output, struct error *error)
+bool output_begin(const struct output_file *output, struct error *error)
 {
-	return !output->regular || !ftruncate(fileno(output->stream), 0) ||
-	       fail_to_write(output, error);
-}
-
-bool output_flush(struct output_file *output, struct error *error)
-{
-	if (fflush(output->stream))
-		return fail_to_write(output, error);
-	return !ferror(output->stream) ||
-	       fail(error, "a write to %s failed; give another place with -o", output->name);
+	return !output->regular || !ftruncate(output->fd, 0) || output_fail(output, errno, error);
 }
 
 /* Closes `to`. */
-static bool deflate_file(const char *path, int to, char *buffer)
+static bool deflate_file(const char *path, int to)
 {
+	char buffer[BUFFER_BYTES];
 	gzFile packed = must(gzdopen(to, "w3"));
 	int from = open(path, O_RDONLY | O_CLOEXEC);
 	struct stat status;
@@ -126,7 +128,7 @@ static bool deflate_file(const char *path, int to, char *buffer)
 }
 
 /* The plain trace stays in place until the compressed one is whole. */
-static bool compress_in_place(const char *name, char *buffer)
+static bool compress_in_place(const char *name)
 {
 	char path[PATH_MAX], temporary[PATH_MAX + 8];
 
@@ -138,7 +140,7 @@ static bool compress_in_place(const char *name, char *buffer)
 
 	if (fd < 0)
 		return false;
-	if (deflate_file(path, fd, buffer) && !rename(temporary, path))
+	if (deflate_file(path, fd) && !rename(temporary, path))
 		return true;
 
 	int cause = errno;
@@ -150,24 +152,22 @@ static bool compress_in_place(const char *name, char *buffer)
 
 bool output_finish(struct output_file *output, struct error *error)
 {
-	bool written = output_flush(output, error);
-
 	/* A network file system may report a failure only here. */
-	if (fclose(output->stream) && written)
-		written = fail_to_write(output, error);
-	output->stream = NULL;
+	bool written = !close(output->fd) || output_fail(output, errno, error);
+
+	output->fd = -1;
 	if (!written || !output->regular || fnmatch("*.gz", output->name, 0) != 0)
 		return written;
 
 	caller_become();
-	written = compress_in_place(output->name, output->buffer) ||
+	written = compress_in_place(output->name) ||
 		  fail(error, "cannot compress %s: %s; it holds the whole trace, uncompressed",
 		       output->name, strerror(errno));
 	caller_return();
 	return written;
 }
 
-void output_abandon(struct output_file *output)
+void output_abandon(const struct output_file *output)
 {
 	if (!output->created)
 		return;
@@ -178,8 +178,8 @@ void output_abandon(struct output_file *output)
 
 void output_free(struct output_file *output)
 {
-	if (output->stream)
-		fclose(output->stream);
-	free(output->buffer);
+	if (output->name && output->fd >= 0)
+		close(output->fd);
 	free(output->name);
+	*output = (struct output_file){ .fd = -1 };
 }

@@ -67,12 +67,12 @@ void summary_print_json(const struct summary *summary, FILE *out)
 	json_open_object(json, NULL);
 	json_integer(json, "format", SUMMARY_FORMAT);
 	json_flag(json, "complete", summary->complete);
-	if (summary->complete) {
+	if (summary->complete || summary->lost)
 		json_number(json, "lost", "%" PRIu64, summary->lost);
-		json_time(json, "duration_us", summary->duration_ns);
-	} else {
+	else
 		json_null(json, "lost");
-	}
+	if (summary->complete)
+		json_time(json, "duration_us", summary->duration_ns);
 	if (summary->detail < DETAILS)
 		json_text(json, "detail", detail_names[summary->detail]);
 	json_integer(json, "processes", summary->processes);

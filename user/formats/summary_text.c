@@ -61,30 +61,50 @@ static bool add_figures(struct grid *grid, const struct summary_row *row)
 		 durations->count ? units_time(histogram_percentile(durations, 99)).text : "");
 	grid_add(grid, "%s%s", mark, has_rate ? units_plain(rate.algorithm).text : "");
 	grid_add(grid, "%s%s", mark, has_rate ? units_plain(rate.bus).text : "");
-	grid_add(grid, "%s", row->kind.words[SPAN_TIMING]);
+	grid_add(grid, "%s%s", row->kind.words[SPAN_TIMING],
+		 row->unfinished == row->calls ? ", unfinished" : "");
 	return *mark;
 }
 
 static void print_launch_note(const struct summary *summary, FILE *out)
 {
-	fprintf(out,
-		"Only the launch was seen, not how long it ran, for %" PRIu64 " of the calls: ",
+	const char *separator = ": ";
+
+	fprintf(out, "Only the launch was seen, not how long it ran, for %" PRIu64 " of the calls",
 		summary->launch_only);
-	fputs(summary->detail == DETAIL_COLL
-		      ? "--detail coll leaves out the proxy ops that time them.\n"
-		      : "they had no proxy op, as between ranks that share memory or NVLink.\n",
-	      out);
+	if (summary->detail == DETAIL_COLL) {
+		fprintf(out, "%s--detail coll leaves out the proxy ops that time them", separator);
+		separator = "; or ";
+	}
+	if (summary->calls_only) {
+		fprintf(out, "%stheir library shows only its calls", separator);
+		separator = "; or ";
+	}
+	if (summary->most_detail > DETAIL_COLL && summary->calls_only < summary->processes)
+		fprintf(out,
+			"%sthey had no proxy op, as within a rank or between ranks that share "
+			"memory or NVLink",
+			separator);
+	fputs(".\n", out);
+}
+
+/* The sender is done once its buffers have taken the data, and a late receiver finds it there. */
+static bool is_one_way(const struct summary_row *row)
+{
+	return strncmp(row->kind.words[SPAN_OP], "all", 3) != 0 &&
+	       strcmp(row->kind.words[SPAN_OP], "reducescatter") != 0;
 }
 
 static void print_rows(const struct summary *summary, FILE *out)
 {
 	struct grid grid = { .columns = columns, .column_count = ARRAY_SIZE(columns) };
 	uint64_t unfinished = 0, partial = 0;
-	bool lower_bound = false;
+	bool lower_bound = false, one_way = false;
 
 	vector_for_each(&summary->rows, row) {
 		add_kind(&grid, row);
 		lower_bound |= add_figures(&grid, row);
+		one_way |= row->durations.count && is_one_way(row);
 		unfinished += row->unfinished;
 		partial += row->partial;
 	}
@@ -98,6 +118,10 @@ static void print_rows(const struct summary *summary, FILE *out)
 		      "for "
 		      "GPUs and peers.\n",
 		      out);
+	if (one_way)
+		fputs("A send, receive, broadcast or reduce that fits in buffers can seem faster "
+		      "than its link.\n",
+		      out);
 	if (summary->launch_only)
 		print_launch_note(summary, out);
 	if (unfinished)
@@ -106,6 +130,36 @@ static void print_rows(const struct summary *summary, FILE *out)
 	if (partial)
 		fprintf(out, "Seen only in part, so counted but not timed: %" PRIu64 ".\n",
 			partial);
+}
+
+static void print_absence(const struct summary *summary, FILE *out)
+{
+	const struct selection *selection = &summary->selection;
+
+	fputs("No collective, send or receive was seen being launched", out);
+	if (selection->comm || selection->from_ns || selection->until_ns != INT64_MAX)
+		fputs(" in the selection.\n", out);
+	else if (summary->calls || summary->stray_ops)
+		fprintf(out,
+			", only %" PRIu64 " calls that made none and %" PRIu64
+			" proxy ops of earlier launches.\n",
+			summary->calls, summary->stray_ops);
+	else
+		fputs(summary->processes ? ": the job may be idle or stalled.\n"
+					 : ": no process used a supported library.\n",
+		      out);
+}
+
+static void print_gaps(const struct summary *summary, FILE *out)
+{
+	if (summary->late)
+		fprintf(out, "Libraries loaded during the capture: %zu, each probed within %s.\n",
+			summary->late, units_time(summary->longest_gap_ns).text);
+	if (summary->runaways)
+		fprintf(out, "Probes removed for firing without progress: %zu.\n",
+			summary->runaways);
+	if (summary->truncated)
+		fputs("The capture went on after the trace had reached its --max-size.\n", out);
 }
 
 static void print_losses(const struct summary *summary, FILE *out)
@@ -136,8 +190,7 @@ void summary_print_text(const struct summary *summary, FILE *out)
 	if (summary->rows.count)
 		print_rows(summary, out);
 	else
-		fputs("No collective, send or receive was seen being launched: the job may be idle "
-		      "or stalled.\n",
-		      out);
+		print_absence(summary, out);
+	print_gaps(summary, out);
 	print_losses(summary, out);
 }

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "formats/json_events.h"
@@ -28,7 +29,9 @@
 	X(EPOCH, "epoch_ns", true) X(MONOTONIC, "monotonic_ns", true) \
 	X(HOST, "host", true) X(PID, "pid", true) X(COMMAND, "command", true) \
 	X(WORLD_RANK, "world_rank", true) X(DEVICE, "device", true) X(BUS_ID, "bus_id", true) \
-	X(REASON, "reason", true) X(LOST, "lost", true)
+	X(REASON, "reason", true) X(LOST, "lost", true) X(RECORDS, "records", true) \
+	X(FROM, "from_us", true) X(UNTIL, "until_us", true) X(GAP, "gap_us", true) \
+	X(VERSION, "version", true) X(PATH, "path", true)
 
 enum field {
 #define X(name, key, in_args) name,
@@ -228,6 +231,38 @@ static void read_process(struct reader *reader)
 	deliver(reader, (struct event){ EVENT_PROCESS, .process = &process });
 }
 
+static void read_attach(struct reader *reader)
+{
+	struct trace_attach attach = {
+		.process = get_process(reader),
+		.time_ns = get_time_ns(reader, TIME),
+		.library = { text_of(reader, WORDS + SPAN_LIB), text_of(reader, VERSION),
+			     text_of(reader, PATH) },
+		.detail = text_of(reader, DETAIL),
+		.gap_ns = has(reader, GAP) ? get_time_ns(reader, GAP) : UNKNOWN,
+	};
+
+	deliver(reader, (struct event){ EVENT_ATTACH, .attach = &attach });
+}
+
+/* The window of the whole trace says what its end does. */
+static void read_window(struct reader *reader)
+{
+	if (!has(reader, WORDS + SPAN_LIB))
+		return;
+
+	struct trace_window window = {
+		.process = get_process(reader),
+		.from_ns = get_time_ns(reader, FROM),
+		.until_ns = get_time_ns(reader, UNTIL),
+		.lib = text_of(reader, WORDS + SPAN_LIB),
+		.detail = text_of(reader, DETAIL),
+		.reason = text_of(reader, REASON),
+	};
+
+	deliver(reader, (struct event){ EVENT_WINDOW, .window = &window });
+}
+
 static void read_comm(struct reader *reader)
 {
 	struct trace_comm comm = {
@@ -240,7 +275,8 @@ static void read_comm(struct reader *reader)
 		.device = get_optional(reader, DEVICE, INT_MAX, UNKNOWN),
 	};
 
-	text_copy(comm.bus_id, sizeof(comm.bus_id), text_of(reader, BUS_ID), JSON_TEXT_BYTES);
+	text_copy(comm.bus_id, sizeof(comm.bus_id), text_of(reader, BUS_ID),
+		  strlen(text_of(reader, BUS_ID)));
 	deliver(reader, (struct event){ EVENT_COMM, .comm = &comm });
 }
 
@@ -249,8 +285,10 @@ static void read_end(struct reader *reader)
 	enum { MOST_LOST_BITS = 53 };
 	int64_t most = INT64_C(1) << MOST_LOST_BITS;
 	struct trace_end end = {
+		.from_ns = has(reader, FROM) ? get_time_ns(reader, FROM) : 0,
 		.time_ns = get_time_ns(reader, TIME),
 		.reason = text_of(reader, REASON),
+		.records = get_optional(reader, RECORDS, most, 0),
 		.lost = get_integer(reader, LOST, 0, most),
 	};
 
@@ -269,6 +307,10 @@ static bool on_event(void *context, struct error *error)
 		read_span(reader);
 	else if (strcmp(instant, TRACE_PROCESS) == 0)
 		read_process(reader);
+	else if (strcmp(instant, TRACE_ATTACH) == 0)
+		read_attach(reader);
+	else if (strcmp(instant, TRACE_WINDOW) == 0)
+		read_window(reader);
 	else if (strcmp(instant, TRACE_COMM) == 0)
 		read_comm(reader);
 	else if (strcmp(instant, TRACE_END) == 0)
@@ -309,6 +351,22 @@ static int is_trace_name(const struct dirent *entry)
 	return fnmatch("*.json?(.gz)", entry->d_name, FNM_EXTMATCH | FNM_PERIOD) == 0;
 }
 
+/* One node that died early should not keep the others' traces from being read. */
+static bool read_entry(struct reader *reader, const char *path, struct error *error)
+{
+	struct stat status, out;
+
+	if (stat(path, &status) || status.st_size)
+		return read_file(reader, open(path, O_RDONLY | O_CLOEXEC), path, error);
+	if (!fstat(STDOUT_FILENO, &out) && out.st_dev == status.st_dev &&
+	    out.st_ino == status.st_ino)
+		return true;
+	say("%s is empty, and counts as a trace that was cut short", path);
+	deliver(reader,
+		(struct event){ EVENT_START, .start = &(struct trace_start){ .detail = DETAILS } });
+	return true;
+}
+
 static bool read_path(struct reader *reader, const char *path, struct error *error)
 {
 	struct dirent **entries;
@@ -327,7 +385,7 @@ static bool read_path(struct reader *reader, const char *path, struct error *err
 		char file[PATH_MAX];
 
 		snprintf(file, sizeof(file), "%s/%s", path, entries[i]->d_name);
-		read = read && read_file(reader, open(file, O_RDONLY | O_CLOEXEC), file, error);
+		read = read && read_entry(reader, file, error);
 		free(entries[i]);
 	}
 	free(entries);

@@ -12,7 +12,7 @@ enum { NAME_BYTES = 256, LINE_BYTES = 512 + 2 * NAME_BYTES + 48 * (SPAN_NUMBERS 
 
 struct trace_writer trace_writer_new(FILE *out)
 {
-	return (struct trace_writer){ .out = out, .lanes = lanes_new() };
+	return (struct trace_writer){ .out = out, .preamble = out, .lanes = lanes_new() };
 }
 
 void trace_writer_free(struct trace_writer *writer)
@@ -24,7 +24,7 @@ void trace_writer_free(struct trace_writer *writer)
 static yajl_gen open_event(const struct trace_writer *writer, const char *phase, const char *name,
 			   uint32_t process, uint32_t tid, int64_t time_ns)
 {
-	yajl_gen json = json_new(writer->out, false);
+	yajl_gen json = json_new(writer->preamble, false);
 
 	json_open_object(json, NULL);
 	json_text(json, "ph", phase);
@@ -44,7 +44,7 @@ static void close_event(const struct trace_writer *writer, yajl_gen json, bool l
 	json_close_object(json);
 	json_close_object(json);
 	yajl_gen_free(json);
-	fputs(last ? "\n]\n" : ",\n", writer->out);
+	fputs(last ? "\n]\n" : ",\n", writer->preamble);
 }
 
 /* `kind` is "process" or "thread". */
@@ -69,7 +69,7 @@ static void write_start(const struct trace_writer *writer, const struct trace_st
 {
 	char digits[24];
 
-	fputs("[\n", writer->out);
+	fputs("[\n", writer->preamble);
 
 	yajl_gen json = open_event(writer, "i", TRACE_START, 0, 0, 0);
 
@@ -83,9 +83,18 @@ static void write_start(const struct trace_writer *writer, const struct trace_st
 	close_event(writer, json, false);
 }
 
+static void put_library(yajl_gen json, const char *name_key, const struct trace_library *library)
+{
+	json_text(json, name_key, library->name);
+	if (*library->version)
+		json_text(json, "version", library->version);
+	json_text(json, "path", library->path);
+}
+
 static void write_process(const struct trace_writer *writer, const struct trace_process *process)
 {
-	yajl_gen json = open_event(writer, "i", TRACE_PROCESS, process->number, 0, 0);
+	yajl_gen json =
+		open_event(writer, "i", TRACE_PROCESS, process->number, 0, process->time_ns);
 	char rank[24] = "", label[128];
 
 	json_text(json, "host", process->host);
@@ -98,9 +107,7 @@ static void write_process(const struct trace_writer *writer, const struct trace_
 	json_open_array(json, "libraries");
 	for (size_t i = 0; i < process->library_count; i++) {
 		json_open_object(json, NULL);
-		json_text(json, "name", process->libraries[i].name);
-		json_text(json, "version", process->libraries[i].version);
-		json_text(json, "path", process->libraries[i].path);
+		put_library(json, "name", &process->libraries[i]);
 		json_close_object(json);
 	}
 	json_close_array(json);
@@ -108,6 +115,31 @@ static void write_process(const struct trace_writer *writer, const struct trace_
 
 	snprintf(label, sizeof(label), "%s[%s/%d]", rank, process->host, process->pid);
 	write_label(writer, "process", process->number, 0, label);
+}
+
+static void write_attach(const struct trace_writer *writer, const struct trace_attach *attach)
+{
+	yajl_gen json = open_event(writer, "i", TRACE_ATTACH, attach->process, 0, attach->time_ns);
+
+	put_library(json, "lib", &attach->library);
+	json_text(json, "detail", attach->detail);
+	if (attach->gap_ns != UNKNOWN)
+		json_time(json, "gap_us", attach->gap_ns);
+	close_event(writer, json, false);
+}
+
+static void write_window(const struct trace_writer *writer, const struct trace_window *window)
+{
+	yajl_gen json = open_event(writer, "i", TRACE_WINDOW, window->process, 0, window->from_ns);
+
+	json_time(json, "from_us", window->from_ns);
+	json_time(json, "until_us", window->until_ns);
+	if (window->process) {
+		json_text(json, "lib", window->lib);
+		json_text(json, "detail", window->detail);
+		json_text(json, "reason", window->reason);
+	}
+	close_event(writer, json, false);
 }
 
 static void write_comm(const struct trace_writer *writer, const struct trace_comm *comm)
@@ -129,14 +161,15 @@ static void write_comm(const struct trace_writer *writer, const struct trace_com
 
 static void write_end(const struct trace_writer *writer, const struct trace_end *end)
 {
-	yajl_gen json = open_event(writer, "i", TRACE_WINDOW, 0, 0, 0);
+	write_window(writer,
+		     &(struct trace_window){ .from_ns = end->from_ns, .until_ns = end->time_ns });
 
-	json_time(json, "from_us", 0);
-	json_time(json, "until_us", end->time_ns);
-	close_event(writer, json, false);
+	yajl_gen json = open_event(writer, "i", TRACE_END, 0, 0, end->time_ns);
 
-	json = open_event(writer, "i", TRACE_END, 0, 0, end->time_ns);
+	if (end->from_ns)
+		json_time(json, "from_us", end->from_ns);
 	json_text(json, "reason", end->reason);
+	json_integer(json, "records", end->records);
 	json_integer(json, "lost", end->lost);
 	for (size_t cause = 0; cause < LOSSES; cause++)
 		json_integer(json, loss_names[cause], end->lost_by_cause[cause]);
@@ -253,6 +286,7 @@ static void write_span(struct trace_writer *writer, const struct span *span)
 	at = stpcpy(at, "}},\n");
 	fwrite_unlocked(line, 1, at - line, writer->out);
 	writer->spans++;
+	writer->latest_ns = MAX(writer->latest_ns, span->end_ns);
 }
 
 void trace_writer_add(void *writer, struct event event)
@@ -263,6 +297,12 @@ void trace_writer_add(void *writer, struct event event)
 		break;
 	case EVENT_PROCESS:
 		write_process(writer, event.process);
+		break;
+	case EVENT_ATTACH:
+		write_attach(writer, event.attach);
+		break;
+	case EVENT_WINDOW:
+		write_window(writer, event.window);
 		break;
 	case EVENT_COMM:
 		write_comm(writer, event.comm);

@@ -9,8 +9,10 @@
 
 struct trace_writer {
 	FILE *out;
+	FILE *preamble; /* for all that is not a span; `out` unless the caller changes it */
 	struct lanes lanes;
 	uint64_t spans;
+	int64_t latest_ns; /* of all that was written */
 };
 
 struct trace_writer trace_writer_new(FILE *out);

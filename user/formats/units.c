@@ -1,5 +1,6 @@
 #include "formats/units.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -62,4 +63,19 @@ bool units_parse_time(const char *text, int64_t *ns)
 			return true;
 		}
 	return false;
+}
+
+bool units_parse_bytes(const char *text, uint64_t *bytes)
+{
+	static const char prefixes[] = "KMGT";
+	char *unit;
+	double value = strtod(text, &unit);
+	const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+	const char *rest = prefix ? unit + 1 + (unit[1] == 'i') : unit;
+
+	value = ldexp(value, prefix ? 10 * (prefix - prefixes + 1) : 0);
+	if (unit == text || (*rest && strcmp(rest, "B") != 0) || !(value >= 0 && value < 0x1p62))
+		return false;
+	*bytes = value;
+	return true;
 }

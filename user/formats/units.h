@@ -17,4 +17,7 @@ struct quantity units_plain(double value);
 /* Reads "250ms", "1.5s", "10m" or "2h"; a bare number is in seconds. */
 bool units_parse_time(const char *text, int64_t *ns);
 
+/* Reads "2G", "500M", "1.5GiB" or a number of bytes. Units are powers of 1024. */
+bool units_parse_bytes(const char *text, uint64_t *bytes);
+
 #endif

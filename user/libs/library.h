@@ -27,6 +27,11 @@ struct build {
 	struct probe_site sites[MOST_SITES];
 };
 
+static inline const char *build_detail_name(const struct build *build)
+{
+	return build->calls_only ? DETAIL_CALLS : detail_names[build->detail];
+}
+
 struct library {
 	const char *name;
 	const char *title;  /* as people write it */

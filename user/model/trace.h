@@ -10,6 +10,13 @@
 
 enum detail { DETAIL_COLL, DETAIL_PROXY, DETAIL_STEP, DETAILS };
 
+/* What is seen of a build that allows less than any detail. */
+#define DETAIL_CALLS "calls"
+
+/* A probe was removed because it fired without progress. */
+#define REASON_RUNAWAY "runaway"
+#define REASON_MAX_SIZE "max_size"
+
 extern const char *const detail_names[DETAILS];
 extern const char *const loss_names[LOSSES];
 
@@ -24,11 +31,29 @@ struct trace_library {
 
 struct trace_process {
 	uint32_t number;
+	int64_t time_ns;
 	int pid;
 	int world_rank; /* or UNKNOWN */
 	const char *host, *command;
 	const struct trace_library *libraries;
 	size_t library_count;
+};
+
+/* The probes for one library have become live in a process. */
+struct trace_attach {
+	uint32_t process;
+	int64_t time_ns;
+	struct trace_library library;
+	const char *detail;
+	/* The longest that it can have run without them; UNKNOWN if since before the capture. */
+	int64_t gap_ns;
+};
+
+/* An interval, now over, in which they were live. */
+struct trace_window {
+	uint32_t process;
+	int64_t from_ns, until_ns;
+	const char *lib, *detail, *reason;
 };
 
 /* One rank's membership of a communicator. */
@@ -43,13 +68,21 @@ struct trace_comm {
 };
 
 struct trace_end {
-	int64_t time_ns; /* the probes were live from the start until then */
+	int64_t from_ns, time_ns; /* what the trace covers */
 	const char *reason;
-	uint64_t lost;
+	uint64_t records, lost; /* together, all that the probes made */
 	uint64_t lost_by_cause[LOSSES];
 };
 
-enum event_kind { EVENT_START, EVENT_PROCESS, EVENT_COMM, EVENT_SPAN, EVENT_END };
+enum event_kind {
+	EVENT_START,
+	EVENT_PROCESS,
+	EVENT_ATTACH,
+	EVENT_WINDOW,
+	EVENT_COMM,
+	EVENT_SPAN,
+	EVENT_END
+};
 
 /* All that an event points to is valid only while it is being delivered. */
 struct event {
@@ -57,6 +90,8 @@ struct event {
 	union {
 		const struct trace_start *start;
 		const struct trace_process *process;
+		const struct trace_attach *attach;
+		const struct trace_window *window;
 		const struct trace_comm *comm;
 		const struct span *span;
 		const struct trace_end *end;

@@ -1,75 +1,154 @@
 #include "target/process.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <inttypes.h>
-#include <stdio.h>
+#include <linux/openat2.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "model/trace.h"
+#include "util/table.h"
 #include "util/text.h"
 
-enum { PROC_PATH_BYTES = 96, COMMAND_BYTES = 1024 };
+enum { COMMAND_BYTES = 1024 };
 
-static FILE *open_proc_file(pid_t pid, const char *name)
+/* The kernel's task flags. */
+enum { PF_FORKNOEXEC = 0x40, PF_KTHREAD = 0x200000 };
+
+bool process_open(struct process *process, pid_t pid)
 {
-	char path[PROC_PATH_BYTES];
+	char path[32];
 
-	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-	return fopen(path, "re");
+	snprintf(path, sizeof(path), "/proc/%d", pid);
+	*process = (struct process){ pid, open(path, O_PATH | O_DIRECTORY | O_CLOEXEC), -1 };
+	if (process->directory < 0)
+		return false;
+	process->stat = openat(process->directory, "stat", O_RDONLY | O_CLOEXEC);
+	if (process->stat < 0)
+		close(process->directory);
+	return process->stat >= 0;
 }
 
-/* Each thread has children of its own. */
-static void list_children(pid_t parent, pid_list *pids)
+void process_close(const struct process *process)
 {
-	char pattern[PROC_PATH_BYTES];
-	glob_t found;
+	close(process->stat);
+	close(process->directory);
+}
 
-	snprintf(pattern, sizeof(pattern), "/proc/%d/task/*/children", parent);
-	if (glob(pattern, GLOB_NOSORT, NULL, &found))
-		return;
-	for (size_t i = 0; i < found.gl_pathc; i++) {
-		FILE *file = fopen(found.gl_pathv[i], "re");
-		pid_t child;
+static FILE *open_file(const struct process *process, const char *name)
+{
+	int fd = openat(process->directory, name, O_RDONLY | O_CLOEXEC);
 
-		if (!file)
-			continue;
-		while (fscanf(file, "%d", &child) == 1)
-			vector_push(pids, child);
-		fclose(file);
+	return fd < 0 ? NULL : must(fdopen(fd, "r"));
+}
+
+void process_list_all(pid_list *pids)
+{
+	DIR *proc = opendir("/proc");
+
+	for (const struct dirent *entry; proc && (entry = readdir(proc));)
+		if (atoi(entry->d_name) > 0)
+			vector_push(pids, atoi(entry->d_name));
+	if (proc)
+		closedir(proc);
+}
+
+bool process_parse_stat(const char *text, struct process_stat *stat)
+{
+	/* As numbered in proc(5). */
+	enum { PARENT = 4, GROUP, SESSION, FLAGS = 9, THREADS = 20, START = 22, VIRTUAL_BYTES };
+	enum { STACK_START = 28, EXIT_SIGNAL = 38 };
+	/* The name, in brackets, may hold any character. */
+	const char *name_end = strrchr(text, ')');
+	uint64_t fields[EXIT_SIGNAL + 1];
+
+	if (!name_end || strnlen(name_end, 3) < 3)
+		return false;
+
+	char state = name_end[2], *end = (char *)name_end + 3;
+
+	for (size_t i = PARENT; i < ARRAY_SIZE(fields); i++) {
+		const char *number = end;
+
+		fields[i] = strtoull(number, &end, 10);
+		if (end == number)
+			return false;
 	}
-	globfree(&found);
+	*stat = (struct process_stat){
+		.parent = fields[PARENT],
+		.group = fields[GROUP],
+		.session = fields[SESSION],
+		/* A main thread that ends before the others is a zombie too. */
+		.exited = state == 'X' || (state == 'Z' && fields[THREADS] <= 1),
+		.in_kernel = fields[FLAGS] & PF_KTHREAD,
+		.is_thread = fields[EXIT_SIGNAL] == UINT64_MAX,
+		.only_forked = fields[FLAGS] & PF_FORKNOEXEC,
+		.start_ticks = fields[START],
+		.virtual_bytes = fields[VIRTUAL_BYTES],
+		.stack_start = fields[STACK_START],
+	};
+	return true;
 }
 
-void process_list_tree(pid_t root, pid_list *pids)
+struct process_stat process_stat(const struct process *process)
 {
-	size_t first = pids->count;
+	struct process_stat stat = { .exited = true };
+	char text[1024];
+	ssize_t length = pread(process->stat, text, sizeof(text) - 1, 0);
 
-	vector_push(pids, root);
-	for (size_t i = first; i < pids->count; i++)
-		list_children(pids->items[i], pids);
+	text[MAX(length, 0)] = '\0';
+	process_parse_stat(text, &stat);
+	return stat;
 }
 
-static bool is_listed(const mapping_list *mappings, const struct mapping *wanted)
+/* Copies what follows `key` on its line of the status file; "" if there is none. */
+static void read_status(const struct process *process, const char *key, char *value, size_t size)
 {
-	vector_for_each(mappings, mapping)
-		if (mapping->device == wanted->device && mapping->inode == wanted->inode)
-			return true;
-	return false;
-}
-
-bool process_list_code(pid_t pid, mapping_list *mappings)
-{
-	FILE *maps = open_proc_file(pid, "maps");
+	FILE *file = open_file(process, "status");
 	char *line = NULL;
 	size_t capacity = 0;
 
-	if (!maps)
-		return false;
+	*value = '\0';
+	while (file && !*value && getline(&line, &capacity, file) > 0)
+		if (strncmp(line, key, strlen(key)) == 0)
+			snprintf(value, size, "%s", line + strlen(key));
+	free(line);
+	if (file)
+		fclose(file);
+}
+
+uint64_t process_code_kib(const struct process *process)
+{
+	char value[32];
+
+	read_status(process, "VmLib:", value, sizeof(value));
+	return strtoull(value, NULL, 10);
+}
+
+unsigned process_pid_depth(const struct process *process)
+{
+	char pids[512];
+	unsigned count = 0;
+
+	read_status(process, "NSpid:", pids, sizeof(pids));
+	for (const char *tab = pids; (tab = strchr(tab, '\t')); tab++)
+		count++;
+	return count ? count - 1 : 0;
+}
+
+void process_parse_maps(FILE *maps, mapping_list *mappings)
+{
+	struct table listed = TABLE_OF(uint64_t[2]);
+	char *line = NULL;
+	size_t capacity = 0;
+
 	while (getline(&line, &capacity, maps) > 0) {
 		struct mapping mapping;
-		char permissions[5];
+		char permissions[5] = "";
 		unsigned major, minor;
 		int path_at = 0;
 
@@ -78,13 +157,26 @@ bool process_list_code(pid_t pid, mapping_list *mappings)
 			   &mapping.inode, &path_at) != 6)
 			continue;
 		mapping.device = (uint64_t)major << 32 | minor;
-		if (permissions[2] != 'x' || !mapping.inode || is_listed(mappings, &mapping))
+
+		uint64_t key[] = { mapping.device, mapping.inode };
+
+		if (permissions[2] != 'x' || !mapping.inode || table_get(&listed, key))
 			continue;
+		table_put(&listed, key, mappings);
 		mapping.path = must(strndup(line + path_at, strcspn(line + path_at, "\n")));
-		text_clean(mapping.path);
 		vector_push(mappings, mapping);
 	}
+	table_clear(&listed, NULL);
 	free(line);
+}
+
+bool process_list_code(const struct process *process, mapping_list *mappings)
+{
+	FILE *maps = open_file(process, "maps");
+
+	if (!maps)
+		return false;
+	process_parse_maps(maps, mappings);
 	fclose(maps);
 	return true;
 }
@@ -96,19 +188,41 @@ void mapping_list_free(mapping_list *mappings)
 	free(mappings->items);
 }
 
-int process_open_mapping(pid_t pid, const struct mapping *mapping)
+/* The name may have been given to another file since, or to a link that leads elsewhere. */
+static int open_by_name(const struct process *process, const struct mapping *mapping)
 {
-	char path[PROC_PATH_BYTES];
+	struct open_how how = { O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
+	int root = openat(process->directory, "root", O_PATH | O_CLOEXEC);
+	int fd = root < 0 ? -1 : syscall(SYS_openat2, root, mapping->path, &how, sizeof(how));
+	struct stat status;
 
-	snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
-		 mapping->end);
-	/* O_PATH, because merely opening a device can act on it. */
-	return open(path, O_PATH | O_CLOEXEC);
+	if (root >= 0)
+		close(root);
+	if (fd >= 0 && !fstat(fd, &status) && status.st_ino == mapping->inode)
+		return fd;
+	if (fd >= 0)
+		close(fd);
+	errno = EPERM;
+	return -1;
 }
 
-char *process_command(pid_t pid)
+int process_open_mapping(const struct process *process, const struct mapping *mapping)
 {
-	FILE *file = open_proc_file(pid, "cmdline");
+	char name[64];
+
+	snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, mapping->start,
+		 mapping->end);
+
+	/* O_PATH, because merely opening a device can act on it. */
+	int fd = openat(process->directory, name, O_PATH | O_CLOEXEC);
+
+	/* Following those links takes more privilege than reading the process does. */
+	return fd < 0 && (errno == EPERM || errno == EACCES) ? open_by_name(process, mapping) : fd;
+}
+
+char *process_command(const struct process *process)
+{
+	FILE *file = open_file(process, "cmdline");
 	char *command = must(calloc(1, COMMAND_BYTES));
 
 	if (!file)
@@ -132,25 +246,31 @@ static int parse_rank(const char *text)
 	return end != text && !*end && rank >= 0 && rank <= INT_MAX ? (int)rank : UNKNOWN;
 }
 
-int process_world_rank(pid_t pid)
+int process_parse_world_rank(FILE *environment)
 {
 	/* Innermost launcher first: torchrun under srun leaves all its ranks one SLURM_PROCID. */
 	static const char *const variables[] = { "RANK=", "OMPI_COMM_WORLD_RANK=", "PMI_RANK=",
 						 "SLURM_PROCID=" };
-	FILE *file = open_proc_file(pid, "environ");
 	size_t best = ARRAY_SIZE(variables), capacity = 0;
 	char *entry = NULL;
 	int rank = UNKNOWN;
 
-	if (!file)
-		return UNKNOWN;
-	while (getdelim(&entry, &capacity, '\0', file) > 0)
+	while (getdelim(&entry, &capacity, '\0', environment) > 0)
 		for (size_t i = 0; i < best; i++)
 			if (strncmp(entry, variables[i], strlen(variables[i])) == 0) {
 				rank = parse_rank(entry + strlen(variables[i]));
 				best = i;
 			}
 	free(entry);
-	fclose(file);
+	return rank;
+}
+
+int process_world_rank(const struct process *process)
+{
+	FILE *file = open_file(process, "environ");
+	int rank = file ? process_parse_world_rank(file) : UNKNOWN;
+
+	if (file)
+		fclose(file);
 	return rank;
 }

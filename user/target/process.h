@@ -2,35 +2,67 @@
 #ifndef TARGET_PROCESS_H
 #define TARGET_PROCESS_H
 
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "util/vector.h"
 
 typedef VECTOR(pid_t) pid_list;
 
+/* The descriptors stay with this very process, so a pid that is reused is never mistaken for it. */
+struct process {
+	pid_t pid;
+	int directory, stat;
+};
+
+struct process_stat {
+	pid_t parent, group, session;
+	bool exited, in_kernel, is_thread;
+	bool only_forked;	/* it has not called exec since */
+	uint64_t start_ticks;	/* since boot */
+	uint64_t virtual_bytes; /* moves with every mapping */
+	uint64_t stack_start;	/* moves at an exec; 0 if it cannot be read */
+};
+
 /* A file whose code the process has mapped. */
 struct mapping {
 	uint64_t start, end;
 	uint64_t device, inode;
-	char *path;
+	char *path; /* as the kernel gives it, so not fit to show */
 };
 
 typedef VECTOR(struct mapping) mapping_list;
 
-/* Appends `root` and its descendants, parents first. */
-void process_list_tree(pid_t root, pid_list *pids);
+/* Those that can fail set errno. */
+bool process_open(struct process *process, pid_t pid);
+void process_close(const struct process *process);
 
-/* Lists each file once. Returns false with errno set if the list cannot be read. */
-bool process_list_code(pid_t pid, mapping_list *mappings);
+/* Appends every process in commbpf's PID namespace. */
+void process_list_all(pid_list *pids);
+
+/* Cheap enough to poll. A process that has gone counts as exited. */
+struct process_stat process_stat(const struct process *process);
+bool process_parse_stat(const char *text, struct process_stat *stat);
+
+/* The size of its executable mappings, which changes when it loads a library. */
+uint64_t process_code_kib(const struct process *process);
+
+/* How many PID namespaces below commbpf's it is. */
+unsigned process_pid_depth(const struct process *process);
+
+/* Lists each file once. */
+bool process_list_code(const struct process *process, mapping_list *mappings);
+void process_parse_maps(FILE *maps, mapping_list *mappings);
 void mapping_list_free(mapping_list *mappings);
 
-/* Opens the very file that is mapped, even if it is in a container or was deleted. */
-int process_open_mapping(pid_t pid, const struct mapping *mapping);
+/* Opens the very file that is mapped, with O_PATH, even if it is in a container or was deleted. */
+int process_open_mapping(const struct process *process, const struct mapping *mapping);
 
 /* Returns the command line, cleaned and cut to a length fit to show, for the caller to free. */
-char *process_command(pid_t pid);
+char *process_command(const struct process *process);
 
 /* The rank that the launcher gave the process, or UNKNOWN. */
-int process_world_rank(pid_t pid);
+int process_world_rank(const struct process *process);
+int process_parse_world_rank(FILE *environment);
 
 #endif

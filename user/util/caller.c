@@ -2,15 +2,23 @@
 
 #include <errno.h>
 #include <grp.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "util/base.h"
 
-static bool is_under_sudo(void)
+const char *caller_name(void)
 {
-	return getuid() == 0 && getenv("SUDO_UID") && getenv("SUDO_GID");
+	if (getuid() != 0 || !getenv("SUDO_UID") || !getenv("SUDO_GID"))
+		return NULL;
+	return getenv("SUDO_USER") ?: getenv("SUDO_UID");
+}
+
+static id_t id_in(const char *variable)
+{
+	return strtoul(getenv(variable) ?: "", NULL, 10);
 }
 
 static void insist(bool done)
@@ -22,16 +30,17 @@ static void insist(bool done)
 	exit(EXIT_FAILURE);
 }
 
+static bool take_groups(void)
+{
+	return !initgroups(caller_name(), id_in("SUDO_GID"));
+}
+
 void caller_become(void)
 {
-	if (!is_under_sudo())
-		return;
-
 	int saved = errno;
-	gid_t group = strtoul(getenv("SUDO_GID") ?: "", NULL, 10);
 
-	insist(!initgroups(getenv("SUDO_USER") ?: "", group) && !setegid(group) &&
-	       !seteuid(strtoul(getenv("SUDO_UID") ?: "", NULL, 10)));
+	if (caller_name())
+		insist(take_groups() && !setegid(id_in("SUDO_GID")) && !seteuid(id_in("SUDO_UID")));
 	errno = saved;
 }
 
@@ -40,7 +49,22 @@ void caller_return(void)
 {
 	int saved = errno;
 
-	if (is_under_sudo())
+	if (caller_name())
 		insist(!seteuid(0) && !setegid(getgid()));
 	errno = saved;
+}
+
+bool caller_become_for_good(void)
+{
+	if (!caller_name())
+		return true;
+
+	const struct passwd *account = getpwuid(id_in("SUDO_UID"));
+
+	if (account) {
+		setenv("HOME", account->pw_dir, true);
+		setenv("USER", account->pw_name, true);
+		setenv("LOGNAME", account->pw_name, true);
+	}
+	return take_groups() && !setgid(id_in("SUDO_GID")) && !setuid(id_in("SUDO_UID"));
 }

@@ -1,6 +1,6 @@
 #include "util/parallel.h"
 
-#include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 
 #include "util/base.h"
@@ -12,7 +12,23 @@ struct job {
 	bool threaded;
 };
 
-static void *run(void *argument)
+bool parallel_start(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+	pthread_attr_t attributes;
+	sigset_t all;
+
+	sigfillset(&all);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, 256 << 10);
+	pthread_attr_setsigmask_np(&attributes, &all);
+
+	bool started = !pthread_create(thread, &attributes, run, argument);
+
+	pthread_attr_destroy(&attributes);
+	return started;
+}
+
+static void *run_job(void *argument)
 {
 	struct job *job = argument;
 
@@ -29,9 +45,9 @@ void parallel_for_each(void *items, size_t count, size_t item_bytes, void (*acti
 
 		job->action = action;
 		job->item = (char *)items + i * item_bytes;
-		job->threaded = !pthread_create(&job->thread, NULL, run, job);
+		job->threaded = parallel_start(&job->thread, run_job, job);
 		if (!job->threaded)
-			run(job);
+			run_job(job);
 	}
 	for (size_t i = 0; i < count; i++)
 		if (jobs[i].threaded)

@@ -30,7 +30,7 @@ char *text_clean(char *text)
 
 char *text_copy(char *to, size_t size, const char *from, size_t length)
 {
-	length = strnlen(from, MIN(length, size - 1));
+	length = MIN(length, size - 1);
 	memcpy(to, from, length);
 	to[length] = '\0';
 	return text_clean(to);

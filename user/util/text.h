@@ -12,7 +12,7 @@
  */
 char *text_clean(char *text);
 
-/* Copies at most `length` bytes, fewer if they do not fit, and cleans them. */
+/* Copies `length` bytes, fewer if they do not fit, and cleans them. */
 char *text_copy(char *to, size_t size, const char *from, size_t length);
 
 /* Reads "0x" and up to 16 hex digits. */

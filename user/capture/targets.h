@@ -1,0 +1,64 @@
+/* Gives each library of each process a tap, as they come and go, and tells the trace of them. */
+#ifndef CAPTURE_TARGETS_H
+#define CAPTURE_TARGETS_H
+
+#include "capture/kernel.h"
+#include "capture/rings.h"
+#include "capture/taps.h"
+#include "target/family.h"
+
+/* A process from one exec to the next, if it uses a library. */
+struct target {
+	struct relative *relative; /* NULL once it has ended */
+	struct trace_process description;
+	uint32_t ring;
+	bool inherited; /* it is a fork of another target, as a data loader's worker is */
+	bool warned;
+	VECTOR(const struct library_file *) files;
+	size_t tap_count;
+};
+
+struct targets {
+	struct kernel kernel;
+	struct family family;
+	struct inventory inventory;
+	struct probes *probes; /* by library */
+	struct rings *rings;
+	struct timeline *timeline;
+
+	struct tap *taps[MAX_TAPS];
+	struct target *owners[MAX_TAPS];
+	size_t tap_limit; /* no tap has this number or a higher one */
+	size_t ring_users[MAX_RINGS];
+	uint32_t announced;
+
+	/* Why something was left out, since the caller last emptied it. */
+	VECTOR(struct error) omissions;
+	struct trace_end retired; /* the losses of the taps that have been freed */
+};
+
+/* `targets` is zeroed but for `rings` and `timeline`. Call targets_free() even if this fails. */
+bool targets_open(struct targets *targets, const pid_list *roots, enum detail detail,
+		  struct error *error);
+
+/* Attaches the new taps. If one cannot be, it is dropped and this fails. */
+bool targets_attach(struct targets *targets, struct error *error);
+
+/* Starts the taps that are attached. `held` is a process that has not run since it loaded them. */
+void targets_start(struct targets *targets, pid_t held);
+
+/* Makes sure that the trace knows of the tap's process. */
+void targets_announce(struct targets *targets, const struct tap *tap);
+
+/* Frees the taps that have ended and been detached. */
+void targets_retire(struct targets *targets);
+
+size_t targets_count(const struct targets *targets);
+
+void targets_free(struct targets *targets);
+
+#define targets_for_each_tap(targets, tap) \
+	for (size_t number_ = 0; number_ < (targets)->tap_limit; number_++) \
+		if (((tap) = (targets)->taps[number_]))
+
+#endif

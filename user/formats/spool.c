@@ -1,0 +1,140 @@
+#include "formats/spool.h"
+
+#include <errno.h>
+#include <stdio_ext.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "util/parallel.h"
+
+enum { BUFFER_BYTES = 64 << 10 };
+
+struct block {
+	STAILQ_ENTRY(block) link;
+	size_t length;
+	char bytes[];
+};
+
+struct spool {
+	int fd;
+	FILE *stream;
+	pthread_t thread;
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	STAILQ_HEAD(, block) queue;
+	struct spool_state state;
+	bool closing;
+	char buffer[BUFFER_BYTES];
+};
+
+static ssize_t enqueue(void *context, const char *bytes, size_t length)
+{
+	struct spool *spool = context;
+	struct block *block = must(malloc(sizeof(*block) + length));
+
+	block->length = length;
+	memcpy(block->bytes, bytes, length);
+	pthread_mutex_lock(&spool->lock);
+	STAILQ_INSERT_TAIL(&spool->queue, block, link);
+	spool->state.accepted += length;
+	pthread_cond_broadcast(&spool->changed);
+	pthread_mutex_unlock(&spool->lock);
+	return length;
+}
+
+static int write_all(int fd, const struct block *block)
+{
+	for (size_t done = 0; done < block->length;) {
+		ssize_t bytes = write(fd, block->bytes + done, block->length - done);
+
+		if (bytes < 0)
+			return errno;
+		done += bytes;
+	}
+	return 0;
+}
+
+/* After a failure a later write might succeed, and leave a hole in the middle of the file. */
+static void *write_blocks(void *context)
+{
+	struct spool *spool = context;
+
+	pthread_mutex_lock(&spool->lock);
+	while (!spool->closing) {
+		struct block *block = STAILQ_FIRST(&spool->queue);
+		int failure = spool->state.failure;
+
+		if (!block) {
+			pthread_cond_wait(&spool->changed, &spool->lock);
+			continue;
+		}
+		STAILQ_REMOVE_HEAD(&spool->queue, link);
+		pthread_mutex_unlock(&spool->lock);
+		failure = failure ?: write_all(spool->fd, block);
+		pthread_mutex_lock(&spool->lock);
+		spool->state.failure = failure;
+		spool->state.written += block->length;
+		free(block);
+		pthread_cond_broadcast(&spool->changed);
+	}
+	pthread_mutex_unlock(&spool->lock);
+	return NULL;
+}
+
+struct spool *spool_new(int fd)
+{
+	struct spool *spool = NEW(struct spool);
+
+	spool->fd = fd;
+	spool->stream = must(fopencookie(spool, "w", (cookie_io_functions_t){ .write = enqueue }));
+	setvbuf(spool->stream, spool->buffer, _IOFBF, sizeof(spool->buffer));
+	pthread_mutex_init(&spool->lock, NULL);
+	pthread_cond_init(&spool->changed, NULL);
+	STAILQ_INIT(&spool->queue);
+	return must(parallel_start(&spool->thread, write_blocks, spool) ? spool : NULL);
+}
+
+FILE *spool_stream(const struct spool *spool)
+{
+	return spool->stream;
+}
+
+/* Only the stream's own thread changes `accepted`. */
+uint64_t spool_position(const struct spool *spool)
+{
+	return spool->state.accepted + __fpending(spool->stream);
+}
+
+struct spool_state spool_flush(struct spool *spool, int timeout_ms)
+{
+	int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + timeout_ms * NS_PER_MS;
+	struct timespec until = { until_ns / NS_PER_S, until_ns % NS_PER_S };
+
+	fflush(spool->stream);
+	pthread_mutex_lock(&spool->lock);
+	while (timeout_ms && spool->state.written < spool->state.accepted &&
+	       !pthread_cond_clockwait(&spool->changed, &spool->lock, CLOCK_MONOTONIC, &until))
+		;
+
+	struct spool_state state = spool->state;
+
+	pthread_mutex_unlock(&spool->lock);
+	return state;
+}
+
+void spool_free(struct spool *spool)
+{
+	struct spool_state state = spool_flush(spool, 0);
+
+	if (state.written < state.accepted)
+		return;
+	fclose(spool->stream);
+	pthread_mutex_lock(&spool->lock);
+	spool->closing = true;
+	pthread_cond_broadcast(&spool->changed);
+	pthread_mutex_unlock(&spool->lock);
+	pthread_join(spool->thread, NULL);
+	free(spool);
+}
