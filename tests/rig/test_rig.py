@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import json
+import mmap
 import os
 import re
 import subprocess
@@ -121,6 +122,7 @@ def run_with_oracle(nccl, directory, arguments, events=DEFAULT_EVENTS, **environ
         ("--dtype float64 --size 12", "multiples of 8"),
         ("--dtype bfloat16 --op broadcast,reduce --check", "only float32"),
         ("--split-share", "needs --split"),
+        ("--ranks 3 --ranks-per-process 2", "must divide"),
         ("--ranks 2 --hang 2", "does not exist"),
     ],
 )
@@ -135,6 +137,17 @@ def test_unknown_version_without_dwarf_is_refused(tmp_path):
         ["cc", "-shared", "-o", library, "-xc", "-"], input=source, text=True, check=True
     )
     assert "NCCL 23299 has no DWARF" in run(library, "", status=1)
+
+
+def test_a_stripped_copy_with_hidden_api_runs(newest_nccl, tmp_path):
+    copy = tmp_path / "copy.so"
+    subprocess.run(["strip", "-o", copy, newest_nccl.path], check=True)
+    with copy.open("r+b") as file, mmap.mmap(file.fileno(), 0) as image:
+        image[image.find(b"ncclAllReduce\0")] = ord("x")
+    assert "has no .symtab" in run(copy, "", status=1)
+    assert "another library" in run(copy, f"--symbols {JOB}", status=1)
+    run(copy, f"--symbols {newest_nccl.path} --check --iters 1")
+    copy.unlink()
 
 
 def test_older_nccl_refuses_the_newer_ops(nccl):
@@ -153,6 +166,7 @@ def test_older_nccl_refuses_the_newer_ops(nccl):
         "--ranks 3 --size 100004 --group --count 3 --root 2",
         "--ranks 4 --size 300K --ranks-per-host 2",
         "--ranks 2 --size 300K --ranks-per-host 2",
+        "--ranks 4 --size 10K --ranks-per-process 2",
     ],
 )
 def test_results_are_right(nccl, arguments):
@@ -224,6 +238,23 @@ def test_gate_holds_ranks_that_know_their_number(nccl, tmp_path):
         print(file=job.stdin, flush=True)
         wait_until(job, lambda: "done" in log.read_text().splitlines())
         assert finished_iterations(log.read_text()) == {0}
+
+
+def test_processes_load_nccl_late_and_hold_several_ranks(newest_nccl, tmp_path):
+    log = tmp_path / "log"
+    arguments = "--load-late --gate --iters 1 --size 1K --ranks 4 --ranks-per-process 2"
+    with running(newest_nccl, arguments, log) as job:
+        wait_until(job, lambda: "started" in log.read_text().splitlines())
+        pids = rank_pids(log.read_text())
+        assert pids[0] == pids[1] != pids[2] == pids[3]
+        assert b"RANK=1" in Path(f"/proc/{pids[3]}/environ").read_bytes().split(b"\0")
+        maps = Path(f"/proc/{pids[0]}/maps")
+        assert "libnccl.so" not in maps.read_text()
+        print(file=job.stdin, flush=True)
+        wait_until(job, lambda: "ready" in log.read_text().splitlines())
+        assert "libnccl.so" in maps.read_text()
+        job.stdin.close()
+        assert job.wait(PATIENCE_S) == 0
 
 
 def test_calls_queue_behind_gpu_work(nccl, tmp_path):

@@ -6,15 +6,14 @@
 #include <ctype.h>
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <gelf.h>
 #include <link.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "cpugpu.h"
 #include "layout.h"
 #include "runtime.h"
 #include "schedule.h"
+#include "symbols.h"
 #include "util.h"
 
 #ifndef __x86_64__
@@ -31,89 +30,79 @@ static uint8_t *emit_mov(uint8_t *code, uint8_t opcode, const void *value)
 	return code + 2 + sizeof(value);
 }
 
-static void redirect(uint8_t *code, const char *name)
+static void redirect(int memory, const struct symbol *function)
 {
-	void *target = runtime_function(name);
+	void *target = runtime_function(function->name);
+	uint8_t patch[LONGEST_PATCH], *code = patch;
 
 	if (!target) {
-		code = emit_mov(code, MOV_RDI, must(strdup(name)));
+		code = emit_mov(code, MOV_RDI, function->name);
 		target = runtime_unsupported;
 	}
 	code = emit_mov(code, MOV_RAX, target);
-	code[0] = 0xff; /* jmp *%rax */
-	code[1] = 0xe0;
+	*code++ = 0xff; /* jmp *%rax */
+	*code++ = 0xe0;
+	if (pwrite(memory, patch, code - patch, (off_t)function->address) != code - patch)
+		die("cannot patch %s: %m", function->name);
 }
 
-/* Whole segments, so that /proc/PID/maps looks as it does in a real job. */
-static void protect_code(Elf *elf, uintptr_t base, int protection)
+/* Not by mprotect(): a uprobe that is attached while the code is writable never fires. */
+static void redirect_runtime(void)
 {
-	GElf_Phdr segment;
+	int memory = open("/proc/self/mem", O_WRONLY | O_CLOEXEC), redirected = 0;
 
-	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
-		size_t slack = segment.p_vaddr % getpagesize();
-
-		if (segment.p_type == PT_LOAD && segment.p_flags & PF_X &&
-		    mprotect((void *)(base + segment.p_vaddr - slack), segment.p_memsz + slack,
-			     protection))
-			die("mprotect: %m");
-	}
-}
-
-static Elf_Data *symbol_table(Elf *elf, size_t *strings)
-{
-	GElf_Shdr header;
-
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-		if (gelf_getshdr(section, &header) && header.sh_type == SHT_SYMTAB) {
-			*strings = header.sh_link;
-			return elf_getdata(section, NULL);
-		}
-	die("libnccl has no .symtab");
-}
-
-void cpugpu_install(void *libnccl)
-{
-	int (*get_version)(int *) = dlsym(libnccl, "ncclGetVersion");
-	int version, redirected = 0;
-	const int *func_table = NULL;
-	size_t strings, func_rows = 0;
-	struct link_map *map;
-	GElf_Sym symbol;
-
-	if (!get_version || get_version(&version) || dlinfo(libnccl, RTLD_DI_LINKMAP, &map))
-		die("not an NCCL library");
-	int fd = open(map->l_name, O_RDONLY | O_CLOEXEC);
-	elf_version(EV_CURRENT);
-	Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
-	if (!elf)
-		die("cannot read %s", map->l_name);
-	Elf_Data *symbols = symbol_table(elf, &strings);
-	layout_load(elf, version);
-
-	protect_code(elf, map->l_addr, PROT_READ | PROT_WRITE | PROT_EXEC);
-	for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
-		const char *name = elf_strptr(elf, strings, symbol.st_name);
-		void *address = (void *)(map->l_addr + symbol.st_value);
-
-		if (!name)
-			continue;
-		if (!strcmp(name, "ncclDevFuncRowToId")) {
-			func_table = address;
-			func_rows = symbol.st_size / sizeof(int);
-		} else if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC &&
-			   symbol.st_size >= LONGEST_PATCH && !strncmp(name, "cuda", 4) &&
-			   isupper(name[4])) {
-			redirect(address, name);
+	if (memory < 0)
+		die("/proc/self/mem: %m");
+	for (const struct symbol *symbol = NULL; (symbol = symbols_next(symbol));)
+		if (symbol->is_function && symbol->size >= LONGEST_PATCH &&
+		    !strncmp(symbol->name, "cuda", 4) && isupper(symbol->name[4])) {
+			redirect(memory, symbol);
 			redirected++;
 		}
-	}
-	protect_code(elf, map->l_addr, PROT_READ | PROT_EXEC);
-	elf_end(elf);
-	close(fd);
-
+	close(memory);
 	if (!redirected)
 		die("libnccl has no statically linked CUDA runtime");
-	schedule_init(version, func_table, func_rows);
+}
+
+void *cpugpu_find(const char *name)
+{
+	const struct symbol *symbol = symbols_find(name);
+
+	return symbol ? symbol->address : NULL;
+}
+
+/* Returns NCCL's version. The file is neither open nor mapped afterwards. */
+static int read_library(const char *path, char *base)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC), version;
+
+	elf_version(EV_CURRENT);
+	Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+	if (elf_kind(elf) != ELF_K_ELF)
+		die("cannot read %s", path);
+	symbols_load(elf, base);
+
+	int (*get_version)(int *) = cpugpu_find("ncclGetVersion");
+	if (!get_version || get_version(&version))
+		die("not an NCCL library");
+	layout_load(elf, version);
+	elf_end(elf);
+	close(fd);
+	return version;
+}
+
+void cpugpu_install(void *libnccl, const char *symbol_file)
+{
+	struct link_map *map;
+
+	if (dlinfo(libnccl, RTLD_DI_LINKMAP, &map))
+		die("%s", dlerror());
+	int version = read_library(symbol_file ?: map->l_name, (char *)map->l_addr);
+	const struct symbol *table = symbols_find("ncclDevFuncRowToId");
+
+	redirect_runtime();
+	schedule_init(version, table ? table->address : NULL,
+		      table ? table->size / sizeof(int) : 0);
 
 	/* Keep NCCL away from what is not simulated. */
 	setenv("NCCL_CUMEM_ENABLE", "0", 0);

@@ -130,7 +130,7 @@ static int get_device_by_bus_id(int *device, const char *text)
 	return *device < 0 ? INVALID_DEVICE : OK;
 }
 
-/* One process drives one device, so the pid makes the UUID unique across "hosts". */
+/* No two processes drive one device, so the pid makes the UUID unique across "hosts". */
 static int get_uuid(char *uuid, int device)
 {
 	int words[4] = { DEVICE_PCI_DOMAIN, device, getpid() };

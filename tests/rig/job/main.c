@@ -1,4 +1,4 @@
-/* nccl-job: starts one process per rank and supervises them. */
+/* nccl-job: starts the ranks' processes and supervises them. */
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -29,7 +29,7 @@ static void set_number(const char *variable, int value)
 }
 
 /* Ranks are exec'd, so each has its own address layout and environment as under torchrun. */
-static pid_t spawn_rank(char **argv, int rank, int board_fd)
+static pid_t spawn_process(char **argv, int process, int board_fd)
 {
 	pid_t launcher = getpid(), pid = fork();
 
@@ -38,7 +38,7 @@ static pid_t spawn_rank(char **argv, int rank, int board_fd)
 	if (pid)
 		return pid;
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	set_number("RANK", rank);
+	set_number("RANK", process);
 	set_number(BOARD_FD_VARIABLE, board_fd);
 	if (getppid() == launcher)
 		execv("/proc/self/exe", argv);
@@ -59,20 +59,27 @@ static bool line_arrived(void)
 /* Runs the gates. Returns the first failure; exiting then kills the other ranks. */
 static int supervise(const struct options *options, struct board *board)
 {
-	int announced = 0, status;
+	static const char *const announcements[GATES] = { "started", "ready", "done" };
+	enum gate gate = STARTED;
+	bool announced = false;
+	int status;
 
-	for (int alive = options->ranks; alive;) {
-		if (waitpid(-1, &status, options->gate ? WNOHANG : 0) > 0) {
+	for (int alive = options->ranks / options->ranks_per_process; alive;) {
+		while (gate < GATES && board->open[gate])
+			gate++;
+		if (waitpid(-1, &status, gate < GATES ? WNOHANG : 0) > 0) {
 			if (status)
 				return WIFEXITED(status) ? WEXITSTATUS(status)
 							 : 128 + WTERMSIG(status);
 			alive--;
-		} else if (board->gates_open < announced) {
-			board->gates_open += line_arrived();
-		} else if (board->arrivals == (announced + 1) * options->ranks) {
-			puts(announced++ ? "done" : "ready");
-		} else {
+		} else if (gate == GATES || board->arrivals[gate] < options->ranks) {
 			usleep(10000);
+		} else if (!announced) {
+			puts(announcements[gate]);
+			announced = true;
+		} else if (line_arrived()) {
+			board->open[gate] = true;
+			announced = false;
 		}
 	}
 	return 0;
@@ -86,7 +93,7 @@ int main(int argc, char **argv)
 	setlinebuf(stdout);
 	if (own_rank && inherited_fd) {
 		prctl(PR_SET_NAME, "nccl-rank");
-		run_rank(&options, map_board(atoi(inherited_fd)), atoi(own_rank));
+		run_process(&options, map_board(atoi(inherited_fd)), atoi(own_rank));
 		return 0;
 	}
 
@@ -94,7 +101,16 @@ int main(int argc, char **argv)
 
 	if (fd < 0 || ftruncate(fd, sizeof(struct board)))
 		fail("memfd: %m");
-	for (int rank = 0; rank < options.ranks; rank++)
-		printf("rank %d pid %d\n", rank, spawn_rank(argv, rank, fd));
-	return supervise(&options, map_board(fd));
+
+	struct board *board = map_board(fd);
+	pid_t pid = 0;
+
+	board->open[STARTED] = !options.load_late;
+	board->open[READY] = board->open[DONE] = !options.gate;
+	for (int rank = 0; rank < options.ranks; rank++) {
+		if (rank % options.ranks_per_process == 0)
+			pid = spawn_process(argv, rank / options.ranks_per_process, fd);
+		printf("rank %d pid %d\n", rank, pid);
+	}
+	return supervise(&options, board);
 }

@@ -40,19 +40,19 @@ static void set_environment(const struct options *options, int rank)
 		setenv("NCCL_COMM_SPLIT_SHARE_RESOURCES", "1", 1);
 }
 
-static void *find_function(void *library, const char *name)
+static void *find_function(const char *name)
 {
-	void *function = dlsym(library, name);
+	void *function = cpugpu_find(name);
 
 	if (!function)
-		fail("%s", dlerror());
+		fail("the library has no %s", name);
 	return function;
 }
 
 /* Finds a function that NCCL 2.28 added, which only a job that runs `op` must have. */
-static void *find_recent(void *library, const char *name, const struct options *options, enum op op)
+static void *find_recent(const char *name, const struct options *options, enum op op)
 {
-	void *function = dlsym(library, name);
+	void *function = cpugpu_find(name);
 
 	for (int i = 0; !function && i < options->nops; i++)
 		if (options->ops[i] == op)
@@ -66,12 +66,8 @@ void nccl_load(const struct options *options, int rank)
 	set_environment(options, rank);
 	if (options->oracle_dir)
 		load_oracle(options->oracle_dir);
-
-	void *library = open_library(options->library);
-
-	cpugpu_install(library);
-	cpugpu_set_device(rank % options->ranks_per_host);
-#define FIND(name) .name = find_function(library, "nccl" #name)
+	cpugpu_install(open_library(options->library), options->symbols);
+#define FIND(name) .name = find_function("nccl" #name)
 	nccl = (struct nccl_api){
 		FIND(GetUniqueId),
 		FIND(CommInitRank),
@@ -90,9 +86,9 @@ void nccl_load(const struct options *options, int rank)
 		FIND(Send),
 		FIND(Recv),
 		FIND(GetErrorString),
-		.AlltoAll = find_recent(library, "ncclAlltoAll", options, NCCL_ALL_TO_ALL),
-		.Gather = find_recent(library, "ncclGather", options, NCCL_GATHER),
-		.Scatter = find_recent(library, "ncclScatter", options, NCCL_SCATTER),
+		.AlltoAll = find_recent("ncclAlltoAll", options, NCCL_ALL_TO_ALL),
+		.Gather = find_recent("ncclGather", options, NCCL_GATHER),
+		.Scatter = find_recent("ncclScatter", options, NCCL_SCATTER),
 	};
 #undef FIND
 }

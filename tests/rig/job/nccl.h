@@ -54,7 +54,7 @@ extern struct nccl_api {
 #undef BUFFERS
 #undef QUEUE
 
-/* Loads the library, and the oracle if it is wanted, and fills in `nccl`. Exits on failure. */
+/* Loads the library and its plugins into `rank`'s process and fills in `nccl`, or exits. */
 void nccl_load(const struct options *options, int rank);
 
 void nccl_check(int error, const char *call);

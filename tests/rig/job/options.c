@@ -13,8 +13,11 @@ enum { MAX_RANKS = 64 };
 
 static const char usage[] =
 	"usage: nccl-job --lib LIBNCCL [options]\n"
-	"  --ranks N            processes, each with RANK in its environment (2)\n"
-	"  --ranks-per-host N   ranks on one host share memory and need no proxy (1)\n"
+	"  --symbols FILE       the original of a stripped or otherwise altered LIBNCCL\n"
+	"  --ranks N            ranks in all (2)\n"
+	"  --ranks-per-process N  as threads; RANK in the environment numbers the process (1)\n"
+	"  --ranks-per-host N   ranks on one host share memory and need no proxy\n"
+	"                       (those of one process)\n"
 	"  --op A,B,...         allreduce (default), allgather, reducescatter, broadcast,\n"
 	"                       reduce; sendrecv and alltoall, made of ncclSend and ncclRecv;\n"
 	"                       nccl-alltoall, nccl-gather and nccl-scatter (NCCL 2.28 and later)\n"
@@ -35,6 +38,8 @@ static const char usage[] =
 	"  --mismatch RANK      calls a different op, or passes a smaller --mismatch-size BYTES\n"
 	"  --at K               first iteration that these four faults affect (0)\n"
 	"  --abort-ms MS        ncclCommAbort and exit 3 if an iteration takes longer\n"
+	"  --load-late          print \"started\" and wait for a line or EOF on stdin before\n"
+	"                       the ranks load LIBNCCL\n"
 	"  --gate               print \"ready\" before and \"done\" after the iterations,\n"
 	"                       each time waiting for a line or EOF on stdin\n"
 	"  --oracle DIR         load the oracle plugin, which writes DIR/oracle.PID.jsonl\n"
@@ -125,8 +130,10 @@ static void validate(const struct options *o)
 	if (o->oracle_dir && access(o->oracle_dir, W_OK))
 		reject("cannot write to %s", o->oracle_dir);
 	if (o->ranks < 1 || o->ranks > MAX_RANKS || o->ranks_per_host < 1 ||
-	    o->ranks_per_host > CPUGPU_DEVICES)
+	    o->ranks_per_host > CPUGPU_DEVICES || o->ranks_per_process < 1)
 		reject("too few or too many ranks");
+	if (o->ranks % o->ranks_per_process || o->ranks_per_host % o->ranks_per_process)
+		reject("--ranks-per-process must divide --ranks and --ranks-per-host");
 	if (o->straggler >= o->ranks || o->slow_gpu >= o->ranks || o->hang >= o->ranks ||
 	    o->mismatch >= o->ranks)
 		reject("a fault names a rank that does not exist");
@@ -149,7 +156,8 @@ struct options parse_options(int argc, char **argv)
 		.count = 1,
 		.iterations = 5,
 		.ranks = 2,
-		.ranks_per_host = 1,
+		.ranks_per_host = -1,
+		.ranks_per_process = 1,
 		.straggler = NOBODY,
 		.slow_gpu = NOBODY,
 		.delay_ms = 100,
@@ -164,11 +172,13 @@ struct options parse_options(int argc, char **argv)
 		bool *flag;
 	} settings[] = {
 		{ "lib", .text = &o.library },
+		{ "symbols", .text = &o.symbols },
 		{ "oracle", .text = &o.oracle_dir },
 		{ "op", .text = &ops },
 		{ "dtype", .text = &dtype },
 		{ "ranks", .number = &o.ranks },
 		{ "ranks-per-host", .number = &o.ranks_per_host },
+		{ "ranks-per-process", .number = &o.ranks_per_process },
 		{ "size", .number = &o.size },
 		{ "root", .number = &o.root },
 		{ "count", .number = &o.count },
@@ -187,6 +197,7 @@ struct options parse_options(int argc, char **argv)
 		{ "slow-gpu", .number = &o.slow_gpu },
 		{ "group", .flag = &o.group },
 		{ "split-share", .flag = &o.split_share },
+		{ "load-late", .flag = &o.load_late },
 		{ "gate", .flag = &o.gate },
 		{ "check", .flag = &o.check },
 		{ "quiet", .flag = &o.quiet },
@@ -215,6 +226,8 @@ struct options parse_options(int argc, char **argv)
 	}
 	if (optind < argc)
 		reject("unexpected argument: %s", argv[optind]);
+	if (o.ranks_per_host < 0)
+		o.ranks_per_host = o.ranks_per_process;
 	parse_ops(&o, ops);
 	o.dtype = parse_dtype(dtype);
 	validate(&o);

@@ -30,14 +30,14 @@ struct dtype {
 };
 
 struct options {
-	const char *library, *oracle_dir;
+	const char *library, *symbols, *oracle_dir;
 	const struct dtype *dtype;
 	enum op ops[MAX_OPS];
 	int nops;
 	long size, count, root, iterations, warmup, pause_ms, compute_ms;
-	long ranks, ranks_per_host, split;
+	long ranks, ranks_per_host, ranks_per_process, split;
 	long straggler, slow_gpu, delay_ms, hang, mismatch, mismatch_size, at, abort_ms;
-	bool group, split_share, check, gate, quiet;
+	bool group, split_share, check, load_late, gate, quiet;
 };
 
 /* Exits on --help and on a command line that makes no sense. */

@@ -1,5 +1,6 @@
 #include "rank.h"
 
+#include <pthread.h>
 #include <time.h>
 
 #include "team.h"
@@ -123,31 +124,51 @@ static void run_iteration(struct rank *self, long iteration)
 }
 
 /* Also a barrier: a rank that left early would turn a peer's stall into a socket error. */
-static void wait_at_gate(const struct rank *self, int gate)
+static void wait_at_gate(const struct options *options, struct board *board, enum gate gate,
+			 int ranks)
 {
-	struct board *board = self->board;
-
-	board->arrivals++;
-	while (board->arrivals < gate * self->options->ranks ||
-	       (self->options->gate && board->gates_open < gate))
+	board->arrivals[gate] += ranks;
+	while (board->arrivals[gate] < options->ranks || !board->open[gate])
 		sleep_ms(1);
 }
 
-void run_rank(const struct options *options, struct board *board, int rank)
+static void *run_rank(void *argument)
 {
-	struct rank self = { .options = options, .board = board, .number = rank };
+	struct rank *self = argument;
+	const struct options *options = self->options;
 
-	nccl_load(options, rank);
-	self.stream = cpugpu_stream_create();
-	join(&self);
+	cpugpu_set_device(self->number % options->ranks_per_host);
+	self->stream = cpugpu_stream_create();
+	join(self);
 
 	for (long i = 0; i < options->warmup; i++)
-		iterate(&self, false);
-	wait_at_gate(&self, 1);
+		iterate(self, false);
+	wait_at_gate(options, self->board, READY, 1);
 	for (long i = 0; i < options->iterations || !options->iterations; i++)
-		run_iteration(&self, i);
-	wait_at_gate(&self, 2);
+		run_iteration(self, i);
+	wait_at_gate(options, self->board, DONE, 1);
 
-	while (self.nteams)
-		CHECK(nccl.CommDestroy(self.teams[--self.nteams].comm));
+	while (self->nteams)
+		CHECK(nccl.CommDestroy(self->teams[--self->nteams].comm));
+	return NULL;
+}
+
+void run_process(const struct options *options, struct board *board, int process)
+{
+	int count = options->ranks_per_process, first = process * count;
+	struct rank ranks[CPUGPU_DEVICES];
+	pthread_t threads[CPUGPU_DEVICES];
+
+	wait_at_gate(options, board, STARTED, count);
+	nccl_load(options, first);
+	/* The first rank has the main thread. */
+	for (int i = count; i--;) {
+		ranks[i] = (struct rank){ .options = options, .board = board, .number = first + i };
+		if (!i)
+			run_rank(&ranks[i]);
+		else if (pthread_create(&threads[i], NULL, run_rank, &ranks[i]))
+			fail("cannot start a rank's thread");
+	}
+	for (int i = 1; i < count; i++)
+		pthread_join(threads[i], NULL);
 }

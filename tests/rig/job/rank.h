@@ -1,4 +1,4 @@
-/* What one rank does: load NCCL, join the communicator, run iterations. */
+/* What the ranks do: load NCCL, join the communicator, run iterations. */
 #ifndef JOB_RANK_H
 #define JOB_RANK_H
 
@@ -6,15 +6,18 @@
 
 #include "nccl.h"
 
+/* Where the ranks wait for each other, and for the launcher if an option says so. */
+enum gate { STARTED, READY, DONE, GATES };
+
 /* Memory shared by the launcher and the ranks. */
 struct board {
 	struct unique_id id;
 	atomic_int id_published;
-	atomic_int arrivals; /* ranks that have reached a gate, summed over gates */
-	atomic_int gates_open;
+	atomic_int arrivals[GATES]; /* counts ranks */
+	atomic_bool open[GATES];
 };
 
-/* Exits if the rank fails or aborts. */
-void run_rank(const struct options *options, struct board *board, int rank);
+/* Runs the ranks of one process. Exits if one fails or aborts. */
+void run_process(const struct options *options, struct board *board, int process);
 
 #endif
