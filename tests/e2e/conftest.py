@@ -1,4 +1,7 @@
 import contextlib
+import os
+import tempfile
+from pathlib import Path
 
 import pytest
 from harness import Lab
@@ -8,3 +11,11 @@ from harness import Lab
 def lab(tmp_path):
     with contextlib.ExitStack() as cleanup:
         yield Lab(tmp_path, cleanup)
+
+
+@pytest.fixture
+def public_directory():
+    """pytest's own directories are closed to other users."""
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o755)
+        yield Path(name)

@@ -8,13 +8,18 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 COMMBPF = ROOT / "build/commbpf"
 JOB = ROOT / "build/rig/nccl-job"
+CALLER = [sys.executable, "-S", Path(__file__).with_name("caller.py")]
 PATIENCE_S = 180
+
+NOBODY = 65534
+UNDER_SUDO = {"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY), "SUDO_USER": "nobody"}
 
 COLLECTIVES = "allreduce,allgather,reducescatter,broadcast,reduce"
 
@@ -54,7 +59,7 @@ class Process:
 
     @property
     def output(self):
-        return self.log.read_text()
+        return self.log.read_text(errors="replace")
 
     def wait_until(self, condition):
         deadline = time.monotonic() + PATIENCE_S
@@ -63,17 +68,27 @@ class Process:
             assert time.monotonic() < deadline, f"no progress:\n{self.output}"
             time.sleep(0.005)
 
+    def search(self, pattern):
+        return re.search(pattern, self.output, re.M)
+
     def wait_for(self, pattern):
-        self.wait_until(lambda: re.search(pattern, self.output, re.M))
+        self.wait_until(lambda: self.search(pattern))
         return self
 
     def wait(self, status=0):
         assert self.popen.wait(PATIENCE_S) == status, self.output
         return self
 
+    def send(self, line=""):
+        self.popen.stdin.write(f"{line}\n".encode())
+        self.popen.stdin.flush()
+        return self
+
     def kill(self):
         self.popen.kill()
-        self.popen.communicate()
+        self.popen.wait()
+        for pipe in filter(None, [self.popen.stdin, self.popen.stdout]):
+            pipe.close()
 
 
 class Job(Process):
@@ -88,9 +103,7 @@ class Job(Process):
         return len(re.findall(r"^rank 0 iteration ", self.output, re.M))
 
     def release(self):
-        self.popen.stdin.write(b"\n")
-        self.popen.stdin.flush()
-        return self
+        return self.send()
 
     def run(self):
         return self.release().wait_for("^done$")
@@ -104,8 +117,21 @@ class Job(Process):
         return self.wait()
 
 
+class Caller(Process):
+    """A running caller.py."""
+
+    def do(self, statement):
+        done = self.output.count("ok\n")
+        self.send(statement).wait_until(lambda: self.output.count("ok\n") > done)
+        return self
+
+
 class Tracer(Process):
     path = None
+
+    def wait_for_attaches(self, count):
+        self.wait_until(lambda: self.path.read_text().count('"commbpf.attach"') >= count)
+        return self
 
     def stop(self, how=signal.SIGINT):
         self.popen.send_signal(how)
@@ -131,12 +157,21 @@ class Lab:
         command = [JOB, "--lib", nccl.path, "--gate", *arguments.split()]
         return self.start(Job, command, env={**os.environ, **environment}).wait_for("^ready$")
 
-    def attach(self, job, *arguments, name=None, **options):
-        """`job` is a Job, or the value for -p."""
+    def caller(self, library=None, **options):
+        caller = self.start(Caller, CALLER, **options)
+        return caller.do(f"load({os.fsencode(library)!r})" if library else "pass")
+
+    def capture(self, *arguments, name=None, prefix=(), pretend="", **options):
+        """Starts commbpf, through the command `prefix` if there is one."""
         path = self.directory / (name or f"trace{next(self.serial)}.json")
-        command = [COMMBPF, "-p", getattr(job, "pid", job), "-o", path, *arguments]
-        tracer = self.start(Tracer, command, **options)
+        options.setdefault("env", {**os.environ, "COMMBPF_PRETEND": pretend})
+        tracer = self.start(Tracer, [*prefix, COMMBPF, "-o", path, *arguments], **options)
         tracer.path = path
+        return tracer
+
+    def attach(self, job, *arguments, **options):
+        """`job` is a Process, or the value for -p."""
+        tracer = self.capture("-p", getattr(job, "pid", job), *arguments, **options)
         return tracer.wait_for("^commbpf: tracing")
 
     def trace(self, nccl, arguments, *options, **environment):
@@ -167,7 +202,7 @@ class Span:
 class Trace:
     """A finished trace. Reading it checks what must hold of every one."""
 
-    def __init__(self, path):
+    def __init__(self, path, excerpt=False):
         self.path = path
         data = path.read_bytes()
         events = strict_json((gzip.decompress(data) if path.suffix == ".gz" else data).decode())
@@ -184,7 +219,8 @@ class Trace:
         self.by_id = {span.id: span for span in self.spans}
         assert len(self.by_id) == len(self.spans)
         for span in self.spans:
-            if "parent" in span.args:
+            # A trace that is only part of its capture may lack a parent.
+            if "parent" in span.args and (not excerpt or span.args["parent"] in self.by_id):
                 self.by_id[span.args["parent"]].children.append(span)
         self.check_shape()
 
@@ -198,9 +234,17 @@ class Trace:
                 assert child.pid == span.pid
                 assert span.start <= child.start and child.end <= span.end, (span, child)
 
+    def named(self, name):
+        """The arguments of these instants, each with its process's real pid."""
+        return [
+            event["args"] | {"pid": self.processes[event["pid"]]["pid"]}
+            for event in self.instants
+            if event["name"] == f"commbpf.{name}" and event["pid"]
+        ]
+
     def of(self, *categories, rank=None):
         return [
             span
             for span in self.spans
-            if span.cat in categories and rank in (None, self.processes[span.pid]["world_rank"])
+            if span.cat in categories and rank in (None, self.processes[span.pid].get("world_rank"))
         ]

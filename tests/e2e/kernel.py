@@ -28,8 +28,7 @@ def hits(tracer):
 
 
 def heap_bytes(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return 1024 * int(re.search(r"^RssAnon:\s+(\d+)", status, re.M)[1])
+    return 1024 * int(status_of(process.pid, "RssAnon").split()[0])
 
 
 def code_of(pid, nccl):
@@ -44,3 +43,17 @@ def code_of(pid, nccl):
                 code += os.pread(memory.fileno(), min(end - start, 16 << 20), start)
     assert code
     return code
+
+
+def status_of(pid, key):
+    return re.search(rf"^{key}:\s+(.*)", Path(f"/proc/{pid}/status").read_text(), re.M)[1]
+
+
+def children_of(pid):
+    lists = [path.read_text() for path in Path(f"/proc/{pid}").glob("task/*/children")]
+    return [int(child) for child in " ".join(lists).split()]
+
+
+def has_own_pid_namespace():
+    """Whatever covers every process must see only those that the tests started."""
+    return os.getpid() == 1

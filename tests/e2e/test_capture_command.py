@@ -6,28 +6,15 @@ import re
 import shutil
 import signal
 import subprocess
-import tempfile
 import threading
-from pathlib import Path
 
 import pytest
-from harness import COMMBPF, Process, Trace, Tracer, commbpf, report
-
-NOBODY = 65534
-UNDER_SUDO = {"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY), "SUDO_USER": "nobody"}
+from harness import COMMBPF, NOBODY, UNDER_SUDO, Process, Trace, Tracer, commbpf, report
 
 
 @pytest.fixture
 def job(lab, newest_nccl):
     return lab.job(newest_nccl, "--size 1K --iters 50")
-
-
-@pytest.fixture
-def public_directory():
-    """pytest's own directories are closed to other users."""
-    with tempfile.TemporaryDirectory() as name:
-        os.chmod(name, 0o755)
-        yield Path(name)
 
 
 def assert_refused(result, pattern):

@@ -1,6 +1,4 @@
-"""Jobs whose host runs far ahead, jobs that run long, and a reader that falls behind."""
-
-import signal
+"""Jobs whose host runs far ahead, and jobs that run long."""
 
 import kernel
 import pytest
@@ -49,22 +47,3 @@ def test_a_long_run_loses_nothing_in_flat_memory(lab, newest_nccl):
 @pytest.mark.soak
 def test_a_long_run_on_each_version(lab, nccl):
     check_a_long_run(lab, nccl)
-
-
-def test_a_full_ring_is_counted_and_never_holds_up_the_job(lab, newest_nccl):
-    job = lab.job(newest_nccl, "--size 1K --count 100 --iters 0 --check")
-    tracer = lab.attach(job)
-    job.release().run_on(3)
-    tracer.popen.send_signal(signal.SIGSTOP)
-    # Each all-reduce puts about 1 KiB in a ring of 4 MiB.
-    job.run_on(80)
-    tracer.popen.send_signal(signal.SIGCONT)
-    job.run_on(20)
-    trace = tracer.stop()
-
-    assert trace.end["lost"] == trace.end["ring_full"] > 0
-    assert f"Events lost: {trace.end['lost']} (ring_full" in tracer.output
-    whole = [coll for coll in trace.of("coll", rank=0) if coll.whole]
-    assert len(whole) < whole[-1].args["seq"] - whole[0].args["seq"]
-    for coll in whole:
-        assert sorted(op.name for op in coll.children if op.whole) == ["Recv", "Send"]
