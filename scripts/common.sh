@@ -51,3 +51,23 @@ unpack_wheel() {
 	unzip -q "${@:4:1}" "$3"/*.whl "${@:5}" -d "$3"
 	rm "$3"/*.whl
 }
+
+# debian_apt TYPE DIRECTORY: sets `apt` to options for Debian's own `deb` or `deb-src` packages,
+# from the configured mirrors. The lists go in DIRECTORY, so the system's apt is left as it is.
+debian_apt() {
+	local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+	# shellcheck disable=SC2016 # apt expands these
+	local targets=(apt-get indextargets --format '$(REPO_URI) $(RELEASE) main'
+		'Origin: Debian' 'Identifier: Packages' 'Component: main')
+
+	command -v apt-get >/dev/null || fail "this needs Debian's packages, and there is no apt-get"
+	# Only the system's lists tell Debian's mirrors from others, and a new machine has none.
+	[ -n "$("${targets[@]}")" ] || as_root apt-get -qq update
+	mkdir -p "$2/lists/partial"
+	"${targets[@]}" | sort -u | sed "s|^|$1 [signed-by=$keyring] |" >"$2/sources.list"
+	[ -s "$2/sources.list" ] || fail "apt has no Debian mirror"
+	apt=(-o "Dir::Etc::SourceList=$2/sources.list" -o Dir::Etc::SourceParts=/dev/null
+		-o "Dir::State::Lists=$2/lists" -o "Dir::Cache=$2" -o Acquire::Languages=none
+		-o "APT::Sandbox::User=$(id -un)")
+	apt-get "${apt[@]}" -qq --error-on=any update
+}

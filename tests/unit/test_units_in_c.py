@@ -1,4 +1,4 @@
-"""Runs the cmocka programs that `make test-programs` builds from this folder."""
+"""Runs the cmocka programs that `make test-programs` builds from this folder, with sanitizers."""
 
 import re
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).resolve().parent
-PROGRAMS = HERE.parents[1] / "build/tests/unit"
+PROGRAMS = HERE.parents[1] / "build/sanitized/tests/unit"
 
 
 @pytest.mark.parametrize("name", sorted(source.stem for source in HERE.glob("test_*.c")))
