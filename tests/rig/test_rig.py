@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 JOB = Path(__file__).resolve().parents[2] / "build/rig/nccl-job"
-PATIENCE_S = 120
+PATIENCE_S = 60
 USAGE, ABORTED = 2, 3
 
 COLLECTIVES = "allreduce,allgather,reducescatter,broadcast,reduce"
@@ -31,6 +31,11 @@ def reported_collectives(nccl):
     names = ["AllReduce", "AllGather", "ReduceScatter", "Reduce"]
     # These versions queue a broadcast as an AllGatherV, and tell profilers nothing about it.
     return names if 22900 <= nccl.version <= 23203 else [*names, "Broadcast"]
+
+
+def need_profiler(nccl):
+    if nccl.version < 22300:
+        pytest.skip("NCCL has no profiler plugins before 2.23")
 
 
 def run(library, arguments, status=0, **environment):
@@ -108,6 +113,7 @@ def read_oracle(directory, output):
 
 
 def run_with_oracle(nccl, directory, arguments, events=DEFAULT_EVENTS, **environment):
+    need_profiler(nccl)
     arguments += f" --oracle {directory}"
     output = run(nccl.path, arguments, NCCL_ORACLE_MASK=hex(events), **environment)
     return read_oracle(directory, output)
@@ -258,6 +264,7 @@ def test_processes_load_nccl_late_and_hold_several_ranks(newest_nccl, tmp_path):
 
 
 def test_calls_queue_behind_gpu_work(nccl, tmp_path):
+    need_profiler(nccl)
     log = tmp_path / "log"
 
     def queued():
@@ -280,6 +287,7 @@ def test_a_late_rank_delays_the_other(nccl, tmp_path, fault):
 
 
 def test_hang_leaves_proxy_ops_open(nccl, tmp_path):
+    need_profiler(nccl)
     log = tmp_path / "log"
 
     def open_collectives():
@@ -333,6 +341,8 @@ def test_oracle_accounts_for_every_step(nccl, tmp_path):
 
 
 def test_kernels_report_start_and_stop(nccl, tmp_path):
+    if nccl.version < 22600:
+        pytest.skip("NCCL reports no kernel events before 2.26")
     arguments = "--iters 3 --op allreduce,sendrecv"
     for events in run_with_oracle(nccl, tmp_path, arguments, DEFAULT_EVENTS | KERNEL_CHANNELS):
         assert len(events.of_kind("coll")) == 3

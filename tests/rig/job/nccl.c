@@ -69,6 +69,7 @@ void nccl_load(const struct options *options, int rank)
 	cpugpu_install(open_library(options->library), options->symbols);
 #define FIND(name) .name = find_function("nccl" #name)
 	nccl = (struct nccl_api){
+		FIND(GetVersion),
 		FIND(GetUniqueId),
 		FIND(CommInitRank),
 		FIND(CommSplit),

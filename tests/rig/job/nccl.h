@@ -28,6 +28,7 @@ struct unique_id {
 #define QUEUE struct nccl_comm *comm, struct stream *stream
 
 extern struct nccl_api {
+	int (*GetVersion)(int *version);
 	int (*GetUniqueId)(struct unique_id *id);
 	int (*CommInitRank)(struct nccl_comm **comm, int ranks, struct unique_id id, int rank);
 	int (*CommSplit)(struct nccl_comm *comm, int color, int key, struct nccl_comm **part,

@@ -1,6 +1,7 @@
 #include "rank.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <time.h>
 
 #include "team.h"
@@ -48,16 +49,33 @@ static void join(struct rank *self)
 	team_init(&self->teams[self->nteams++], options, part, self->stream);
 }
 
+static void exit_aborted(__attribute__((unused)) int signal)
+{
+	_exit(EXIT_ABORTED);
+}
+
+static _Noreturn void abort_teams(struct rank *self)
+{
+	int version;
+
+	printf("rank %d aborting\n", self->number);
+	CHECK(nccl.GetVersion(&version));
+	/* These versions wait for ever for a proxy op that a missing peer holds up. */
+	if (version >= 22300 && version < 22600) {
+		signal(SIGALRM, exit_aborted);
+		alarm(1);
+	}
+	while (self->nteams)
+		CHECK(nccl.CommAbort(self->teams[--self->nteams].comm));
+	_exit(EXIT_ABORTED);
+}
+
 /* Does what a framework's watchdog does when a collective times out. */
 static void synchronize(struct rank *self, double start)
 {
 	while (self->options->abort_ms && !cpugpu_stream_idle(self->stream)) {
-		if (now_ms() - start > self->options->abort_ms) {
-			printf("rank %d aborting\n", self->number);
-			while (self->nteams)
-				CHECK(nccl.CommAbort(self->teams[--self->nteams].comm));
-			_exit(EXIT_ABORTED);
-		}
+		if (now_ms() - start > self->options->abort_ms)
+			abort_teams(self);
 		usleep(200);
 	}
 	cpugpu_stream_synchronize(self->stream);

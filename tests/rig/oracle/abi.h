@@ -1,4 +1,7 @@
-/* The binary layout of NCCL's profiler plugin interface: v3 (2.26) and v4 (2.27 and later). */
+/*
+ * The binary layout of NCCL's profiler plugin interface: v1 (2.23), v2 (2.24, 2.25), v3 (2.26)
+ * and v4 (2.27 and later).
+ */
 #ifndef ORACLE_ABI_H
 #define ORACLE_ABI_H
 
@@ -30,6 +33,38 @@ struct p2p {
 	int peer;
 };
 
+struct coll_v2 {
+	uint64_t sequence;
+	const char *func;
+	const void *input, *output;
+	size_t count;
+	int root;
+	const char *datatype;
+	size_t traffic_bytes;
+	uint8_t channels, warps;
+	const char *algorithm, *protocol;
+};
+
+struct coll_v1 {
+	uint64_t sequence;
+	uint8_t func;
+	const void *input, *output;
+	size_t count;
+	int root;
+	uint8_t datatype;
+	uint32_t reduction;
+	size_t traffic_bytes;
+	uint8_t channels, warps, algorithm, protocol;
+};
+
+struct p2p_v1 {
+	uint8_t func;
+	const void *buffer;
+	uint8_t datatype;
+	size_t count;
+	int peer;
+};
+
 struct event {
 	uint8_t type;
 	void *parent;
@@ -43,8 +78,11 @@ struct event {
 			union {
 				struct coll coll;
 				struct p2p p2p;
+				struct coll_v2 coll_v2;
+				struct coll_v1 coll_v1;
+				struct p2p_v1 p2p_v1;
 			};
-		} v3;
+		} old; /* up to v3 */
 		struct {
 			int pid;
 			uint8_t channel;
@@ -62,7 +100,7 @@ union state_details {
 	struct {
 		size_t bytes;
 		int steps;
-	} op;		   /* v3 */
+	} op;		   /* up to v3 */
 	int appended;	   /* proxy ops that the proxy thread took in */
 	size_t step_bytes; /* v4 */
 	uint64_t gpu_time; /* v4 */

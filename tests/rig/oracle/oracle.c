@@ -14,7 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "abi.h"
+#include "tasks.h"
 
 enum { OK = 0, SYSTEM_ERROR = 2 };
 enum { DEFAULT_MASK = 1 << GROUP | 1 << COLL | 1 << P2P | 1 << PROXY_OP | 1 << PROXY_STEP };
@@ -81,31 +81,40 @@ static void open_log(void)
 		perror(path);
 }
 
-static int init(int *mask, int interface_version)
+static int init(void **context, int *mask, int interface_version, uint64_t comm_hash)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	const char *wanted = getenv("NCCL_ORACLE_MASK");
 
 	pthread_once(&once, open_log);
 	version = interface_version;
+	*context = (void *)comm_hash;
 	if (log_fd < 0)
 		return SYSTEM_ERROR;
 	*mask = wanted ? strtol(wanted, NULL, 0) & ((1 << KINDS) - 1) : DEFAULT_MASK;
 	return OK;
 }
 
-static int init_v3(void **context, int *mask)
+static int init_v1(void **context, int *mask)
 {
-	*context = &version;
-	return init(mask, 3);
+	return init(context, mask, 1, 0);
 }
 
-/* The context is the communicator's hash. */
+static int init_v2(void **context, int *mask)
+{
+	return init(context, mask, 2, 0);
+}
+
+static int init_v3(void **context, int *mask)
+{
+	return init(context, mask, 3, 0);
+}
+
+/* Events no longer carry the communicator's hash, so it becomes the context. */
 static int init_v4(void **context, int *mask, __attribute__((unused)) const char *comm_name,
 		   uint64_t comm_hash)
 {
-	*context = (void *)comm_hash;
-	return init(mask, 4);
+	return init(context, mask, 4, comm_hash);
 }
 
 #define TASK_FORMAT \
@@ -116,9 +125,9 @@ static int start(void *context, void **handle, struct event *event)
 {
 	enum kind kind = __builtin_ctz(event->type | 1 << KINDS);
 	uintptr_t id = kind < KINDS ? new_id(kind) : 0, parent = (uintptr_t)event->parent;
-	uint64_t comm = version == 3 ? event->v3.comm_hash : (uint64_t)context;
-	const struct coll *coll = version == 3 ? &event->v3.coll : &event->coll;
-	const struct p2p *p2p = version == 3 ? &event->v3.p2p : &event->p2p;
+	uint64_t comm = version < 4 ? event->old.comm_hash : (uint64_t)context;
+	struct coll coll;
+	struct p2p p2p;
 
 	*handle = (void *)id;
 	switch (kind) {
@@ -127,15 +136,17 @@ static int start(void *context, void **handle, struct event *event)
 		emit("start", id, ",\"parent\":0");
 		break;
 	case COLL:
+		coll = coll_of(event, version);
 		emit("start", id,
 		     TASK_FORMAT ",\"seq\":%" PRIu64 ",\"root\":%d,\"channels\":%d,"
 				 "\"algo\":\"%s\",\"proto\":\"%s\"",
-		     parent, event->rank, comm, coll->func, coll->count, coll->datatype,
-		     coll->sequence, coll->root, coll->channels, coll->algorithm, coll->protocol);
+		     parent, event->rank, comm, coll.func, coll.count, coll.datatype, coll.sequence,
+		     coll.root, coll.channels, coll.algorithm, coll.protocol);
 		break;
 	case P2P:
-		emit("start", id, TASK_FORMAT ",\"peer\":%d", parent, event->rank, comm, p2p->func,
-		     p2p->count, p2p->datatype, p2p->peer);
+		p2p = p2p_of(event, version);
+		emit("start", id, TASK_FORMAT ",\"peer\":%d", parent, event->rank, comm, p2p.func,
+		     p2p.count, p2p.datatype, p2p.peer);
 		break;
 	case PROXY_OP:
 		emit("start", id,
@@ -149,7 +160,7 @@ static int start(void *context, void **handle, struct event *event)
 		break;
 	case KERNEL_CHANNEL:
 		emit("start", id, ",\"parent\":%" PRIuPTR ",\"channel\":%d,\"gpu_ns\":%" PRIu64,
-		     parent, event->kernel.channel, version == 3 ? 0 : event->kernel.gpu_time);
+		     parent, event->kernel.channel, version < 4 ? 0 : event->kernel.gpu_time);
 		break;
 	default:
 		break;
@@ -188,7 +199,7 @@ static int record_state(void *handle, int state, union state_details *details)
 		return OK;
 	const char *name = state_names[state];
 
-	if (version == 3 && kind == PROXY_OP) {
+	if (version < 4 && kind == PROXY_OP) {
 		if (!is_repeat(id, state + 100 * details->op.steps))
 			emit("state", id, ",\"state\":\"%s\",\"steps\":%d,\"bytes\":%zu", name,
 			     details->op.steps, details->op.bytes);
@@ -211,5 +222,7 @@ static int finalize(__attribute__((unused)) void *context)
 	return OK;
 }
 
+const struct plugin ncclProfiler_v1 = { "oracle", init_v1, start, stop, record_state, finalize };
+const struct plugin ncclProfiler_v2 = { "oracle", init_v2, start, stop, record_state, finalize };
 const struct plugin ncclProfiler_v3 = { "oracle", init_v3, start, stop, record_state, finalize };
 const struct plugin ncclProfiler_v4 = { "oracle", init_v4, start, stop, record_state, finalize };
