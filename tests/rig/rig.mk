@@ -11,7 +11,7 @@ RIG_CPUGPU_HEADERS := $(wildcard $(RIG)/cpugpu/*.h)
 RIG_CPUGPU_SOURCES := $(filter-out %/nvml.c,$(wildcard $(RIG)/cpugpu/*.c))
 
 .PHONY: rig
-rig: $(RIG_OUT)/nccl-job $(RIG_OUT)/libnccl-oracle.so
+rig: $(RIG_OUT)/nccl-job $(RIG_OUT)/libnccl-oracle.so $(RIG_OUT)/libnccl-net-declining.so
 
 $(RIG_OUT)/libnvidia-ml.so.1: $(RIG)/cpugpu/nvml.c $(RIG_CPUGPU_HEADERS)
 	@mkdir -p $(@D)
@@ -28,3 +28,7 @@ $(RIG_OUT)/nccl-job: $(wildcard $(RIG)/job/*.[ch]) $(RIG_OUT)/libcpugpu.so
 $(RIG_OUT)/libnccl-oracle.so: $(wildcard $(RIG)/oracle/*.[ch])
 	@mkdir -p $(@D)
 	$(CC) $(RIG_CFLAGS) $(RIG_SHARED) -o $@ $(filter %.c,$^)
+
+$(RIG_OUT)/libnccl-net-declining.so: $(RIG)/net/declining.c
+	@mkdir -p $(@D)
+	$(CC) $(RIG_CFLAGS) $(RIG_SHARED) -o $@ $<

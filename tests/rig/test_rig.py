@@ -309,6 +309,23 @@ def test_a_stall_is_aborted(nccl, fault):
     assert "aborting" in run(nccl.path, f"{fault} --abort-ms 300", status=ABORTED)
 
 
+def test_results_are_right_when_sends_are_declined(nccl):
+    run(nccl.path, f"--check --iters 2 --size 3M --decline-sends 20 --op {COMMON_OPS}")
+
+
+@pytest.mark.parametrize(
+    ("fault", "sent"),
+    [("--decline-sends 0 --hang 1", False), ("--decline-sends 4G", False), ("--hang 1", True)],
+)
+def test_declined_sends_never_leave(newest_nccl, tmp_path, fault, sent):
+    need_profiler(newest_nccl)
+    arguments = f"{fault} --size 1K --abort-ms 300 --oracle {tmp_path}"
+    events = read_oracle(tmp_path, run(newest_nccl.path, arguments, status=ABORTED))[0]
+    states = {state["state"] for step in events.of_kind("proxy_step") for state in step["states"]}
+    assert "send_gpu_wait" in states
+    assert ("send_wait" in states) == sent
+
+
 def test_oracle_accounts_for_every_step(nccl, tmp_path):
     arguments = f"--check --iters 2 --ranks 3 --op {every_op(nccl)}"
     ranks = run_with_oracle(nccl, tmp_path, arguments, DEFAULT_EVENTS | PROXY_CONTROL)

@@ -24,6 +24,17 @@ static void load_oracle(const char *directory)
 	setenv("NCCL_ORACLE_DIR", directory, 1);
 }
 
+static void load_declining_network(long declines)
+{
+	char number[32];
+
+	open_library("libnccl-net-declining.so");
+	snprintf(number, sizeof(number), "%ld", declines);
+	setenv("NCCL_DECLINE_SENDS", number, 1);
+	setenv("NCCL_NET_PLUGIN", "declining", 1);
+	setenv("NCCL_NET", "Declining", 1);
+}
+
 static void set_environment(const struct options *options, int rank)
 {
 	char host[32];
@@ -66,6 +77,8 @@ void nccl_load(const struct options *options, int rank)
 	set_environment(options, rank);
 	if (options->oracle_dir)
 		load_oracle(options->oracle_dir);
+	if (options->decline_sends >= 0)
+		load_declining_network(options->decline_sends);
 	cpugpu_install(open_library(options->library), options->symbols);
 #define FIND(name) .name = find_function("nccl" #name)
 	nccl = (struct nccl_api){

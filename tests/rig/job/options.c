@@ -37,6 +37,8 @@ static const char usage[] =
 	"  --hang RANK          stops calling NCCL\n"
 	"  --mismatch RANK      calls a different op, or passes a smaller --mismatch-size BYTES\n"
 	"  --at K               first iteration that these four faults affect (0)\n"
+	"  --decline-sends N    use a network that declines each send until its receive is\n"
+	"                       posted, as InfiniBand does, and then N times more\n"
 	"  --abort-ms MS        ncclCommAbort and exit 3 if an iteration takes longer\n"
 	"  --load-late          print \"started\" and wait for a line or EOF on stdin before\n"
 	"                       the ranks load LIBNCCL\n"
@@ -163,6 +165,7 @@ struct options parse_options(int argc, char **argv)
 		.delay_ms = 100,
 		.hang = NOBODY,
 		.mismatch = NOBODY,
+		.decline_sends = -1,
 	};
 	const char *ops = op_names[ALL_REDUCE], *dtype = dtypes[0].name;
 	bool help = false;
@@ -192,6 +195,7 @@ struct options parse_options(int argc, char **argv)
 		{ "mismatch", .number = &o.mismatch },
 		{ "mismatch-size", .number = &o.mismatch_size },
 		{ "at", .number = &o.at },
+		{ "decline-sends", .number = &o.decline_sends },
 		{ "abort-ms", .number = &o.abort_ms },
 		{ "compute-ms", .number = &o.compute_ms },
 		{ "slow-gpu", .number = &o.slow_gpu },

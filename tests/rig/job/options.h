@@ -37,6 +37,7 @@ struct options {
 	long size, count, root, iterations, warmup, pause_ms, compute_ms;
 	long ranks, ranks_per_host, ranks_per_process, split;
 	long straggler, slow_gpu, delay_ms, hang, mismatch, mismatch_size, at, abort_ms;
+	long decline_sends; /* negative for NCCL's own sockets */
 	bool group, split_share, check, load_late, gate, quiet;
 };
 
