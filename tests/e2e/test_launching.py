@@ -147,3 +147,9 @@ def test_the_command_goes_on_without_commbpf(lab, newest_nccl, fate):
         assert time.monotonic() < deadline
         time.sleep(0.01)
     assert kernel.status_of(pid, "TracerPid") == "0"
+
+
+def test_a_command_that_sudo_hid_gets_a_hint(public_directory):
+    os.chown(public_directory, NOBODY, NOBODY)
+    result = commbpf("--", "torchrun", env=UNDER_SUDO, cwd=public_directory)
+    assert result.returncode == 127 and "sudo resets PATH" in result.stderr

@@ -11,6 +11,7 @@
 
 static _Noreturn void run(char *const *command, int gate)
 {
+	bool under_sudo = caller_name();
 	char nothing;
 
 	if (!caller_become_for_good()) {
@@ -24,8 +25,8 @@ static _Noreturn void run(char *const *command, int gate)
 	bool missing = errno == ENOENT;
 
 	say("cannot run %s: %s%s", command[0], strerror(errno),
-	    missing && caller_name() ? "; sudo resets PATH, so try -- env \"PATH=$PATH\" COMMAND"
-				     : "");
+	    missing && under_sudo ? "; sudo resets PATH, so try -- env \"PATH=$PATH\" COMMAND"
+				  : "");
 	_exit(missing ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
