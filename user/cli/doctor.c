@@ -63,7 +63,7 @@ static void print_library(const struct library_check *library)
 		printf("%s%d", pid == library->pids.items ? " " : ", ", *pid);
 	printf("\n  %s", library->name ?: "unknown");
 	if (build)
-		printf(" %s, read by its %s",
+		printf(" %s\n  layouts from: %s",
 		       *build->version ? build->version : "of unknown version", build->basis);
 	printf("\n  most detail: %s\n", detail_of(library));
 	if (library->note)
