@@ -83,14 +83,17 @@ def finished_iterations(output):
     return {int(number) for number in re.findall(r"^rank \d+ iteration (\d+) ", output, re.M)}
 
 
+def read_lines(path):
+    # The last line of a running job may be incomplete.
+    return map(json.loads, path.read_text().split("\n")[:-1] if path.exists() else [])
+
+
 class Events:
     """One rank's oracle log. An event is its start line plus children, states and stop_ns."""
 
     def __init__(self, path):
         self.by_id = {}
-        # The last line of a running job may be incomplete.
-        lines = path.read_text().split("\n")[:-1] if path.exists() else []
-        for line in map(json.loads, lines):
+        for line in read_lines(path):
             if line["phase"] == "start":
                 event = {**line, "children": [], "states": [], "stop_ns": None}
                 self.by_id[line["id"]] = event
@@ -117,6 +120,33 @@ def run_with_oracle(nccl, directory, arguments, events=DEFAULT_EVENTS, **environ
     arguments += f" --oracle {directory}"
     output = run(nccl.path, arguments, NCCL_ORACLE_MASK=hex(events), **environment)
     return read_oracle(directory, output)
+
+
+def read_account(directory, output):
+    """Each rank's launches: the launch line, with the finish line's fields once there is one."""
+    ranks = collections.defaultdict(list)
+    for pid in set(rank_pids(output)):
+        path, launches = directory / f"fifo.{pid}.jsonl", {}
+        for line in read_lines(path):
+            if line["kind"] == "launch":
+                launches[line["launch"]] = line
+                ranks[line["rank"]].append(line)
+            else:
+                launches[line["launch"]].update(line)
+    return [ranks[rank] for rank in range(len(rank_pids(output)))]
+
+
+def work_of(launches):
+    return [item for launch in launches for item in launch["work"]]
+
+
+def links_of(work):
+    return [
+        {**link, "channel": channel["channel"], "func": item["func"]}
+        for item in work
+        for channel in item["channels"]
+        for link in channel["links"]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -193,11 +223,12 @@ def test_results_are_right(nccl, arguments):
 def test_algorithms_and_protocols(nccl, tmp_path, algorithm, protocol, ranks):
     ops = COLLECTIVES if algorithm == "RING" else "allreduce"
     arguments = f"--check --iters 1 --size 1000004 --ranks {ranks} --op {ops}"
-    for events in run_with_oracle(
-        nccl, tmp_path, arguments, NCCL_ALGO=algorithm, NCCL_PROTO=protocol
-    ):
-        chosen = {(coll["algo"], coll["proto"]) for coll in events.of_kind("coll")}
-        assert chosen == {(algorithm, protocol)}
+    output = run(
+        nccl.path, f"{arguments} --oracle {tmp_path}", NCCL_ALGO=algorithm, NCCL_PROTO=protocol
+    )
+    tasks = [item for launches in read_account(tmp_path, output) for item in work_of(launches)]
+    tasks += [coll for events in read_oracle(tmp_path, output) for coll in events.of_kind("coll")]
+    assert {(task["algo"], task["proto"]) for task in tasks} == {(algorithm, protocol)}
 
 
 def test_split(nccl):
@@ -207,7 +238,8 @@ def test_split(nccl):
 
 
 def test_work_fifo_wraps(nccl):
-    run(nccl.path, "--check --iters 8 --size 64 --group --count 100", NCCL_WORK_FIFO_BYTES="32768")
+    arguments = "--check --iters 8 --size 64 --group --count 100"
+    run(nccl.path, arguments, NCCL_WORK_FIFO_BYTES="32768", NCCL_WORK_FIFO_DEPTH="64")
 
 
 def test_many_channels(nccl):
@@ -220,9 +252,9 @@ def test_odd_sizes_of_int8_move_intact(nccl):
 
 
 @pytest.mark.parametrize(("dtype", "width"), [("bfloat16", 2), ("int64", 8)])
-def test_dtype_and_root_reach_nccl(nccl, tmp_path, dtype, width):
+def test_dtype_and_root_reach_nccl(newest_nccl, tmp_path, dtype, width):
     arguments = f"--iters 1 --op reduce --size 1M --dtype {dtype} --root 3"
-    for events in run_with_oracle(nccl, tmp_path, arguments):
+    for events in run_with_oracle(newest_nccl, tmp_path, arguments):
         [coll] = events.of_kind("coll")
         assert coll["datatype"] == f"nccl{dtype.capitalize()}"
         assert (coll["count"], coll["root"]) == (2**20 // width, 1)
@@ -234,9 +266,9 @@ def test_split_share_uses_one_proxy_thread(nccl, tmp_path):
         assert len({op["tid"] for op in events.of_kind("proxy_op")}) == 1
 
 
-def test_gate_holds_ranks_that_know_their_number(nccl, tmp_path):
+def test_gate_holds_ranks_that_know_their_number(newest_nccl, tmp_path):
     log = tmp_path / "log"
-    with running(nccl, "--gate --iters 1", log) as job:
+    with running(newest_nccl, "--gate --iters 1", log) as job:
         wait_until(job, lambda: "ready" in log.read_text().splitlines())
         for rank, pid in enumerate(rank_pids(log.read_text())):
             assert f"RANK={rank}".encode() in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
@@ -264,23 +296,24 @@ def test_processes_load_nccl_late_and_hold_several_ranks(newest_nccl, tmp_path):
 
 
 def test_calls_queue_behind_gpu_work(nccl, tmp_path):
-    need_profiler(nccl)
     log = tmp_path / "log"
 
     def queued():
-        return [len(events.of_kind("coll")) for events in read_oracle(tmp_path, log.read_text())]
+        return [len(launches) for launches in read_account(tmp_path, log.read_text())]
 
     # The GPU work outlasts the test, so a host that waited for it would never get this far.
-    arguments = f"--compute-ms 1000000 --count 2000 --iters 1 --size 1K --oracle {tmp_path}"
+    arguments = f"--compute-ms 1000000 --count 500 --iters 1 --size 1K --oracle {tmp_path}"
     with running(nccl, arguments, log) as job:
-        wait_until(job, lambda: queued() == [2000, 2000])
-    for events in read_oracle(tmp_path, log.read_text()):
-        assert not any(op["stop_ns"] for op in events.of_kind("proxy_op"))
+        wait_until(job, lambda: queued() == [500, 500])
+    for launches in read_account(tmp_path, log.read_text()):
+        assert not any("work" in launch for launch in launches)
 
 
 @pytest.mark.parametrize("fault", ["--straggler", "--slow-gpu"])
-def test_a_late_rank_delays_the_other(nccl, tmp_path, fault):
-    waiting, late = run_with_oracle(nccl, tmp_path, f"--iters 2 {fault} 1 --at 1 --delay-ms 200")
+def test_a_late_rank_delays_the_other(newest_nccl, tmp_path, fault):
+    waiting, late = run_with_oracle(
+        newest_nccl, tmp_path, f"--iters 2 {fault} 1 --at 1 --delay-ms 200"
+    )
     before_the_delay = late.of_kind("coll")[0]["ns"]
     finished = max(op["stop_ns"] for op in waiting.of_kind("coll")[1]["children"])
     assert finished - before_the_delay >= 200e6
@@ -301,12 +334,13 @@ def test_hang_leaves_proxy_ops_open(nccl, tmp_path):
     assert finished_iterations(log.read_text()) == {0, 1}
 
 
-@pytest.mark.parametrize(
-    "fault",
-    ["--hang 1", "--mismatch 1 --iters 0 --size 4M", "--mismatch 1 --size 32M --mismatch-size 16M"],
-)
-def test_a_stall_is_aborted(nccl, fault):
-    assert "aborting" in run(nccl.path, f"{fault} --abort-ms 300", status=ABORTED)
+def test_a_hang_is_aborted(nccl):
+    assert "aborting" in run(nccl.path, "--hang 1 --abort-ms 300", status=ABORTED)
+
+
+@pytest.mark.parametrize("how", ["--iters 0 --size 4M", "--size 32M --mismatch-size 16M"])
+def test_a_mismatch_is_aborted(newest_nccl, how):
+    assert "aborting" in run(newest_nccl.path, f"--mismatch 1 {how} --abort-ms 300", status=ABORTED)
 
 
 def test_results_are_right_when_sends_are_declined(nccl):
@@ -355,6 +389,53 @@ def test_oracle_accounts_for_every_step(nccl, tmp_path):
         appended = [state["appended"] for state in states if state["state"] == "append_end"]
         assert sum(appended) == len(ops)
     assert not any(steps_in_flight.values())
+
+
+@pytest.mark.parametrize("grouping", ["", "--group"])
+def test_account_holds_every_call_and_byte(nccl, tmp_path, grouping):
+    size = 1500000
+    arguments = f"--check --iters 1 --count 2 --size {size} --root 1 --op {COLLECTIVES},sendrecv"
+    output = run(nccl.path, f"{arguments} {grouping} --oracle {tmp_path}")
+    ranks = [work_of(launches) for launches in read_account(tmp_path, output)]
+    in_flight = collections.Counter()
+    for rank, work in enumerate(ranks):
+        # With two ranks, each op's data crosses each link that it uses exactly once.
+        uses = {
+            "AllReduce": {True, False},
+            "AllGather": {True, False},
+            "ReduceScatter": {True, False},
+            "Broadcast": {rank == 1},
+            "Reduce": {rank != 1},
+            "Send": {True},
+            "Recv": {False},
+        }
+        assert sorted(item["func"] for item in work) == sorted(2 * list(uses))
+        for item in work:
+            assert item["bytes"] == size
+            assert item.get("peer", 1 - rank) == 1 - rank
+            assert item["func"] not in ("Broadcast", "Reduce") or item["root"] == 1
+            for send in (True, False):
+                moved = sum(link["bytes"] for link in links_of([item]) if link["send"] == send)
+                assert moved == (size if send in uses[item["func"]] else 0), item
+        for link in links_of(work):
+            sender, sign = (rank, 1) if link["send"] else (link["peer"], -1)
+            for unit in ("steps", "slices", "wire_bytes"):
+                in_flight[sender, link["channel"], unit] += sign * link[unit]
+    assert not any(in_flight.values())
+
+    if nccl.version < 22300:
+        return
+    unit = "steps" if nccl.version < 22400 else "slices"
+    funcs = [*reported_collectives(nccl), "Send", "Recv"]
+    for work, events in zip(ranks, read_oracle(tmp_path, output), strict=True):
+        assert sorted(
+            (link["func"], link["channel"], link["peer"], link["send"], link[unit])
+            for link in links_of(work)
+            if link["steps"] and link["func"] in funcs
+        ) == sorted(
+            (events.parent(op)["func"], op["channel"], op["peer"], op["send"], op["steps"])
+            for op in events.of_kind("proxy_op")
+        )
 
 
 def test_kernels_report_start_and_stop(nccl, tmp_path):

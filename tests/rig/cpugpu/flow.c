@@ -26,8 +26,9 @@ static unsigned steps_per_move(const struct flow *flow)
 	return flow->two_slices ? 2 : 1;
 }
 
-void flow_connect(struct flow *flow, enum direction direction, void *conn)
+void flow_connect(struct flow *flow, void *conn, struct traffic *traffic)
 {
+	enum direction direction = traffic->direction;
 	struct link *link =
 		direction == RECV ? &flow->recv[flow->nrecv++] : &flow->send[flow->nsend++];
 
@@ -36,11 +37,15 @@ void flow_connect(struct flow *flow, enum direction direction, void *conn)
 		.tail = PTR(conn, conn_tail),
 		.step = AT(conn, conn_step),
 		.buffer = ((char **)AT(conn, conn_buffs))[flow->protocol],
-		.slot_bytes = flow->protocol == SIMPLE
+		.slot_bytes = flow->protocol == SIMPLE && HAS(conn_step_size)
 				      ? GET(conn, conn_step_size)
 				      : (size_t)flow->buffer_sizes[flow->protocol] / FIFO_SLOTS,
+		.traffic = traffic,
 		.slots = PTR(conn, conn_slots),
+		.sizes = PTR(conn, conn_sizes),
+		.offsets = PTR(conn, conn_offsets),
 	};
+	traffic->proxied = link->slots || link->sizes;
 	if (!link->buffer)
 		die("a kernel uses a connection that was never set up");
 	if (flow->protocol != SIMPLE)
@@ -93,6 +98,8 @@ static char *slot_data(const struct flow *flow, const struct link *link)
 
 	if (flow->protocol == SIMPLE && slot && GET(slot, slot_mode) == PROXY_PICKS_OFFSET)
 		return link->buffer + GET(slot, slot_offset);
+	if (flow->protocol == SIMPLE && link->offsets)
+		return link->buffer + link->offsets[*link->step % FIFO_SLOTS];
 	return link->buffer + *link->step % FIFO_SLOTS * link->slot_bytes;
 }
 
@@ -131,15 +138,14 @@ static const char *read_slot(const struct flow *flow, const struct link *link, s
 	return spare;
 }
 
-/* Returns the size on the wire. */
-static size_t write_slot(const struct flow *flow, const struct link *link, const char *payload,
-			 size_t bytes)
+static void write_slot(const struct flow *flow, const struct link *link, const char *payload,
+		       size_t bytes)
 {
 	char *data = slot_data(flow, link);
 
 	if (flow->protocol == SIMPLE) {
 		memcpy(data, payload, bytes);
-		return bytes;
+		return;
 	}
 
 	const struct cell_format *cell = &cell_formats[flow->protocol];
@@ -153,16 +159,36 @@ static size_t write_slot(const struct flow *flow, const struct link *link, const
 		else
 			store((uint64_t *)(data + cell->payload), *link->step + 1);
 	}
-	return cells * cell->size;
+}
+
+static size_t wire_size(const struct flow *flow, size_t bytes)
+{
+	if (flow->protocol == SIMPLE)
+		return bytes;
+
+	const struct cell_format *cell = &cell_formats[flow->protocol];
+
+	return cell_count(cell, bytes) * cell->size;
+}
+
+/* Returns the link's new step. */
+static uint64_t pass_slot(const struct flow *flow, struct link *link, size_t bytes)
+{
+	link->traffic->steps += steps_per_move(flow);
+	link->traffic->slices++;
+	link->traffic->bytes += bytes;
+	link->traffic->wire_bytes += wire_size(flow, bytes);
+	return *link->step += steps_per_move(flow);
 }
 
 static void send_slot(const struct flow *flow, struct link *link, const char *payload, size_t bytes)
 {
-	size_t wire_bytes = write_slot(flow, link, payload, bytes);
-
+	write_slot(flow, link, payload, bytes);
 	if (link->slots)
-		store((size_t *)AT(slot_state(link), slot_size), wire_bytes);
-	*link->step += steps_per_move(flow);
+		store((size_t *)AT(slot_state(link), slot_size), wire_size(flow, bytes));
+	if (link->sizes)
+		store(&link->sizes[*link->step % FIFO_SLOTS], wire_size(flow, bytes));
+	pass_slot(flow, link, bytes);
 	if (flow->protocol != LL)
 		store(link->tail, *link->step);
 }
@@ -215,7 +241,7 @@ bool flow_advance(struct flow *flow)
 	if (move->output)
 		memmove(move->output, result, move->bytes);
 	for (int i = 0; i < nrecv; i++)
-		store(flow->recv[i].head, *flow->recv[i].step += steps_per_move(flow));
+		store(flow->recv[i].head, pass_slot(flow, &flow->recv[i], move->bytes));
 	flow->done++;
 	return true;
 }

@@ -13,12 +13,24 @@ enum protocol { LL, LL128, SIMPLE, PROTOCOLS };
 enum direction { RECV = 1, SEND = 2 };
 enum { FIFO_SLOTS = 8, MAX_LINKS = 3, LL128_GRAIN = 1920 };
 
+/* What has gone through one end of a connection for one work item. */
+struct traffic {
+	int peer;
+	enum direction direction;
+	bool proxied;
+	size_t steps, slices, bytes, wire_bytes;
+};
+
 /* One end of a connection. The producer advances tail, the consumer head. */
 struct link {
 	uint64_t *head, *tail, *step;
 	char *buffer;
 	size_t slot_bytes;
-	void *slots; /* ncclConnFifo[], shared with the proxy; NULL without one */
+	struct traffic *traffic;
+
+	/* Shared with the proxy; NULL without one. */
+	void *slots;	      /* ncclConnFifo[], from 2.20 */
+	int *sizes, *offsets; /* up to 2.19 */
 };
 
 /* Combines `input` with whatever is received; stores to `output` and sends. */
@@ -43,8 +55,8 @@ struct flow {
 	struct flow *next;
 };
 
-/* Adds an ncclConnInfo as a source or a destination. */
-void flow_connect(struct flow *flow, enum direction direction, void *conn);
+/* Adds an ncclConnInfo as a source or a destination, as `traffic` says, and counts into that. */
+void flow_connect(struct flow *flow, void *conn, struct traffic *traffic);
 void flow_add_chunk(struct flow *flow, struct move chunk);
 
 /* Takes the next move if every peer is ready for it; never blocks. */

@@ -10,9 +10,9 @@
 #include <string.h>
 
 #include "cpugpu.h"
+#include "function.h"
 #include "layout.h"
 #include "runtime.h"
-#include "schedule.h"
 #include "symbols.h"
 #include "util.h"
 
@@ -71,8 +71,8 @@ void *cpugpu_find(const char *name)
 	return symbol ? symbol->address : NULL;
 }
 
-/* Returns NCCL's version. The file is neither open nor mapped afterwards. */
-static int read_library(const char *path, char *base)
+/* The file is neither open nor mapped afterwards. */
+static void read_library(const char *path, char *base)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC), version;
 
@@ -88,7 +88,6 @@ static int read_library(const char *path, char *base)
 	layout_load(elf, version);
 	elf_end(elf);
 	close(fd);
-	return version;
 }
 
 void cpugpu_install(void *libnccl, const char *symbol_file)
@@ -97,12 +96,9 @@ void cpugpu_install(void *libnccl, const char *symbol_file)
 
 	if (dlinfo(libnccl, RTLD_DI_LINKMAP, &map))
 		die("%s", dlerror());
-	int version = read_library(symbol_file ?: map->l_name, (char *)map->l_addr);
-	const struct symbol *table = symbols_find("ncclDevFuncRowToId");
-
+	read_library(symbol_file ?: map->l_name, (char *)map->l_addr);
 	redirect_runtime();
-	schedule_init(version, table ? table->address : NULL,
-		      table ? table->size / sizeof(int) : 0);
+	function_init();
 
 	/* Keep NCCL away from what is not simulated. */
 	setenv("NCCL_CUMEM_ENABLE", "0", 0);

@@ -7,9 +7,11 @@
 #include "util.h"
 
 struct layout layout;
+int nccl_version;
 
-void layout_load(Elf *libnccl, int nccl_version)
+void layout_load(Elf *libnccl, int version)
 {
+	nccl_version = version;
 	if (layout_read_dwarf(libnccl))
 		return;
 

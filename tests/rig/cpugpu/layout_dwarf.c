@@ -10,9 +10,8 @@
 static struct wanted {
 	struct field *field;
 	const char *types, *path;
-	bool required;
 } wanted[] = {
-#define X(name, types, path, required) { &layout.name, types, path, required },
+#define X(name, types, path, required) { &layout.name, types, path },
 	LAYOUT_FIELDS(X)
 #undef X
 };
@@ -118,8 +117,14 @@ bool layout_read_dwarf(Elf *libnccl)
 				learn_struct(&die);
 	dwarf_end(dwarf);
 
-	for (struct wanted *w = wanted; w < wanted + ARRAY_SIZE(wanted); w++)
-		if (w->required && !w->field->bits)
-			die("libnccl's DWARF lacks struct %s %s", w->types, w->path);
+	const bool required[] = {
+#define X(name, types, path, required) required,
+		LAYOUT_FIELDS(X)
+#undef X
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(wanted); i++)
+		if (required[i] && !wanted[i].field->bits)
+			die("libnccl's DWARF lacks struct %s %s", wanted[i].types, wanted[i].path);
 	return true;
 }

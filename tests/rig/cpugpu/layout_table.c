@@ -92,9 +92,9 @@ static const struct layout layout_2_32_6 = {
 };
 
 /* Exact versions only: a patch release may move a field, and a wrong layout corrupts memory. */
-const struct layout *layout_recorded(int nccl_version)
+const struct layout *layout_recorded(int version)
 {
-	switch (nccl_version) {
+	switch (version) {
 	case 23206:
 	case 23207:
 		return &layout_2_32_6;

@@ -4,6 +4,6 @@
 #include "layout.h"
 
 /* The recorded layout of a version that ships without DWARF, or NULL if there is none. */
-const struct layout *layout_recorded(int nccl_version);
+const struct layout *layout_recorded(int version);
 
 #endif

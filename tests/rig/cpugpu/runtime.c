@@ -7,10 +7,10 @@
 #include <string.h>
 
 #include "device.h"
-#include "kernel.h"
 #include "layout.h"
 #include "stream.h"
 #include "util.h"
+#include "work.h"
 
 enum {
 	OK = 0,
@@ -323,7 +323,24 @@ static int launch_kernel(const struct launch_config *config, UNUSED void *functi
 			size = *(size_t *)extra[1];
 	if (!arguments || size < SIZE(args))
 		return INVALID_VALUE;
-	kernel_launch(config->stream, arguments, size);
+	launch_batches(config->stream, arguments, size);
+	return OK;
+}
+
+struct runtime_launch_config {
+	unsigned grid[3], block[3];
+	size_t shared_bytes;
+	struct stream *stream;
+};
+
+/* Up to 2.21 NCCL launches through the runtime instead of the driver. */
+static int launch_older_kernel(const struct runtime_launch_config *config, UNUSED void *function,
+			       void **parameters)
+{
+	if (!HAS(work))
+		return runtime_unsupported("cudaLaunchKernelExC");
+	launch_elements(config->stream, *(void **)parameters[0], *(uint64_t *)parameters[1],
+			*(void **)parameters[2]);
 	return OK;
 }
 
@@ -391,6 +408,7 @@ static const struct {
 	{ "cudaHostRegister", succeed },
 	{ "cudaHostUnregister", succeed },
 	{ "cudaLaunchHostFunc", launch_host_function },
+	{ "cudaLaunchKernelExC", launch_older_kernel },
 	{ "cudaMalloc", allocate },
 	{ "cudaMallocFromPoolAsync", allocate },
 	{ "cudaMemPoolCreate", create_pool },

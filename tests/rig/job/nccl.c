@@ -22,6 +22,7 @@ static void load_oracle(const char *directory)
 	open_library(plugin);
 	setenv("NCCL_PROFILER_PLUGIN", plugin, 1);
 	setenv("NCCL_ORACLE_DIR", directory, 1);
+	cpugpu_write_account(directory);
 }
 
 static void load_declining_network(long declines)

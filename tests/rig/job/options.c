@@ -44,7 +44,8 @@ static const char usage[] =
 	"                       the ranks load LIBNCCL\n"
 	"  --gate               print \"ready\" before and \"done\" after the iterations,\n"
 	"                       each time waiting for a line or EOF on stdin\n"
-	"  --oracle DIR         load the oracle plugin, which writes DIR/oracle.PID.jsonl\n"
+	"  --oracle DIR         log the GPU's account to DIR/fifo.PID.jsonl and, from\n"
+	"                       NCCL 2.23, the oracle plugin's to DIR/oracle.PID.jsonl\n"
 	"  --check              verify the results; ops that reduce need float32\n"
 	"  --quiet              do not report iterations\n";
 
