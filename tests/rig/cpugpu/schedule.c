@@ -76,7 +76,9 @@ static void all_reduce_round(struct flow *flow, const struct share *share, size_
 	int hops = 2 * nranks - 1;
 
 	for (int hop = 0; hop < hops; hop++) {
-		struct piece piece = piece_of(share, round, (index + hops - hop) % nranks, nranks);
+		index = (index ?: nranks) - 1;
+
+		struct piece piece = piece_of(share, round, index, nranks);
 		struct move move = {
 			.input = hop < nranks ? share->input + piece.at : NULL,
 			.output = hop >= nranks - 1 ? share->output + piece.at : NULL,

@@ -9,10 +9,9 @@
 struct rank {
 	const struct options *options;
 	struct board *board;
-	int number;
 	struct stream *stream;
 	struct team teams[2]; /* all ranks, then this rank's part of the split */
-	int nteams;
+	int nteams, number;
 };
 
 static double now_ms(void)
