@@ -4,6 +4,7 @@ ARCH    := $(shell uname -m)
 CLANG   ?= clang
 BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin:/sbin"; command -v bpftool || echo bpftool)
 CFLAGS  ?= -O2 -g
+FUZZ_SECONDS ?= 60
 
 WARNINGS   := -Wall -Wextra -Werror
 USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -pthread -Iuser -Iinclude -isystem $(BUILD)/bpf $(WARNINGS)
@@ -24,8 +25,12 @@ USER_SOURCES := $(filter-out user/target/machine_%,$(wildcard user/*/*.c user/li
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
 UNIT_SOURCES := $(wildcard tests/unit/test_*.c)
 UNIT_TESTS   := $(UNIT_SOURCES:%.c=$(BUILD)/%)
+FUZZ_SOURCES := $(wildcard tests/fuzz/fuzz_*.c)
+FUZZERS      := $(FUZZ_SOURCES:%.c=$(BUILD)/%)
+FUZZ_SEED    := $(BUILD)/tests/fuzz/seed
+ALL_BUT_MAIN := $(filter-out $(BUILD)/user/cli/main.o,$(USER_OBJECTS))
 
-.PHONY: all static demo units test test-programs test-matrix soak lint clean
+.PHONY: all static demo units fuzzers fuzz guests test test-programs test-matrix soak lint clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -51,16 +56,30 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h include/*.h vmlinux/*.h)
 $(BUILD)/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
 
-$(UNIT_TESTS): %: %.o $(filter-out $(BUILD)/user/cli/main.o,$(USER_OBJECTS))
+$(UNIT_TESTS): %: %.o $(ALL_BUT_MAIN)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBRARIES) -lcmocka
 
+$(FUZZERS): %: %.o $(ALL_BUT_MAIN)
+	$(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=fuzzer -pthread -o $@ $^ $(LIBRARIES)
+
+$(FUZZ_SEED)_types.h: tests/fuzz/seed_types.py include/nccl_layout.h user/libs/nccl/build.h
+	@mkdir -p $(@D)
+	python3 $< > $@
+
+# With no padding, most mutations land on something that is read.
+$(FUZZ_SEED).so: tests/fuzz/seed.c $(FUZZ_SEED)_types.h
+	gcc $(WARNINGS) -Iinclude -I$(@D) -O1 -g -fPIC -fvisibility=hidden -fno-var-tracking \
+		-fno-asynchronous-unwind-tables -shared -nostdlib \
+		-Wl,-z,noseparate-code,-z,norelro -o $@ $<
+
 include tests/rig/rig.mk
--include $(USER_OBJECTS:.o=.d) $(UNIT_TESTS:=.d)
+-include $(USER_OBJECTS:.o=.d) $(UNIT_TESTS:=.d) $(FUZZERS:=.d)
 
 units: $(UNIT_TESTS)
+fuzzers: $(FUZZERS) $(FUZZ_SEED).so
 
 test-programs: all rig
-	@$(MAKE) $(SANITIZED) units
+	@$(MAKE) $(SANITIZED) units fuzzers
 
 static:
 	@scripts/setup static
@@ -70,6 +89,28 @@ demo:
 	@scripts/setup demo
 	@$(MAKE) $(QUIETLY) all rig
 	@scripts/demo
+
+fuzz:
+	@scripts/setup test
+	@$(MAKE) $(QUIETLY) $(SANITIZED) fuzzers
+	@for name in $(FUZZ_SOURCES:tests/fuzz/fuzz_%.c=%); do \
+		out=$(BUILD)/fuzz/$$name && mkdir -p $$out && printf 'fuzz_%s: ' $$name && \
+		tests/fuzz/run $$name $$out -max_total_time=$(FUZZ_SECONDS) 2>$$out/log && \
+		tail -n 1 $$out/log || { tail -n 60 $$out/log; exit 1; }; \
+	done
+
+GUEST_PACKAGES := busybox-static linux-image-cloud-amd64 linux-image-6.12-cloud-amd64
+
+guests: static
+	@scripts/setup guests
+	@mkdir -p $(BUILD)/guest
+	@for package in $(GUEST_PACKAGES); do \
+		unpacked=$$(scripts/fetch-guest $$package) && \
+		ln -sfn "$$unpacked" $(BUILD)/guest/$$package || exit; \
+	done
+
+test-matrix: guests
+soak: fuzz
 
 test test-matrix soak:
 	@scripts/setup test
@@ -81,9 +122,10 @@ tidy = printf '%s\n' $(1) | xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- 
 
 lint:
 	@scripts/setup lint
-	@$(MAKE) $(QUIETLY) $(SKELETONS)
+	@$(MAKE) $(QUIETLY) $(SKELETONS) $(FUZZ_SEED)_types.h
 	@scripts/lint
-	@$(call tidy,$(USER_SOURCES) $(UNIT_SOURCES),$(USER_FLAGS))
+	@$(call tidy,$(USER_SOURCES) $(UNIT_SOURCES) $(FUZZ_SOURCES),$(USER_FLAGS))
+	@$(call tidy,tests/fuzz/seed.c,-Iinclude -isystem $(dir $(FUZZ_SEED)))
 	@$(call tidy,$(BPF_SOURCES),$(BPF_FLAGS))
 	@$(call tidy,$(wildcard $(RIG)/*/*.c),$(RIG_CFLAGS))
 

@@ -1,0 +1,28 @@
+/* The files in /proc whose text a process can influence. Each parser gets every input. */
+#include <string.h>
+
+#include "fuzz.h"
+#include "model/trace.h"
+#include "target/process.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	char *text = memcpy(must(calloc(1, size + 1)), data, size);
+	FILE *file = must(fmemopen(text, size, "r"));
+	mapping_list mappings = { 0 };
+	struct process_stat stat;
+
+	process_parse_stat(text, &stat);
+
+	process_parse_maps(file, &mappings);
+	vector_for_each(&mappings, mapping)
+		require(mapping->inode && !strchr(mapping->path, '\n'), "a mapping is of no file");
+	mapping_list_free(&mappings);
+
+	rewind(file);
+	require(process_parse_world_rank(file) >= UNKNOWN, "a rank is negative");
+
+	fclose(file);
+	free(text);
+	return 0;
+}
