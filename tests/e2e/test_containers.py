@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+from pathlib import Path
 
 import kernel
 import pytest
@@ -106,3 +107,15 @@ def test_names_stay_text(lab, own_copy):
     assert shown in strict_json(doctor[1])["libraries"][0]["path"]
     for text in (tracer.output, doctor[0]):
         assert shown in text and not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\ufffd]", text)
+
+
+def test_a_library_that_is_touched_is_not_probed_twice(lab, own_copy):
+    path = own_copy(b"libnccl.so.2")
+    caller = lab.caller(path)
+    tracer = lab.attach(caller)
+    os.utime(path, (1, 1))
+    caller.do("import time, zlib, _decimal; time.sleep(0.5); call(1)")
+    opened = [os.path.realpath(fd) for fd in Path(f"/proc/{tracer.pid}/fd").iterdir()]
+    assert len(tracer.stop().of("api")) == 1
+    # Holding it open would keep a container's mounts busy.
+    assert path.decode() not in opened

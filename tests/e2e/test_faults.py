@@ -1,5 +1,6 @@
 """Outputs that are slow or full, probes that run away, and limits on a trace's size."""
 
+import itertools
 import json
 import signal
 import subprocess
@@ -147,6 +148,24 @@ def test_last_keeps_within_max_size(lab, newest_nccl):
     counts = counts_in(path)
     assert path.stat().st_size <= 2 << 20
     assert counts == list(range(100_000 - len(counts), 100_000))
+
+
+def test_last_forgets_processes_that_have_long_gone(lab, newest_nccl):
+    caller = lab.caller(newest_nccl.path).do("import time")
+    tracer = lab.attach(caller, "--last", "100ms", name="past.json")
+    caller.do("os.fork() or ([(call(5), time.sleep(0.05)) for _ in range(10)], os._exit(0))")
+    caller.do("os.wait()")
+    numbers = itertools.count(1)
+
+    def saved_processes():
+        name = f"past-{next(numbers)}.json"
+        tracer.popen.send_signal(signal.SIGUSR1)
+        tracer.wait_for(f"wrote .*{name}")
+        return len(Trace(lab.directory / name, excerpt=True).processes)
+
+    tracer.wait_until(lambda: saved_processes() == 1)
+    tracer.popen.send_signal(signal.SIGINT)
+    assert tracer.wait().search("^2 processes")
 
 
 @pytest.fixture

@@ -169,6 +169,31 @@ def test_two_captures_of_one_job_do_not_disturb_each_other(lab, newest_nccl, pre
     assert [count for _, count in counts(second.stop())] == [2, 3]
 
 
+def test_a_child_of_vfork_is_not_given_its_parents_calls(lab, newest_nccl):
+    gate = lab.directory / "gate"
+    os.mkfifo(gate)
+    caller = lab.caller(newest_nccl.path).do("import threading, time")
+    tracer = lab.attach(caller, pretend="no-uprobe-multi")
+    # The child shares the caller's memory until the FIFO opens. ctypes lets other threads run.
+    caller.do("c = ctypes.CDLL(None); actions = ctypes.create_string_buffer(256)")
+    caller.do(f"c.posix_spawn_file_actions_addopen(actions, 9, b'{gate}', os.O_RDONLY, 0)")
+    caller.do("spawn = (None, b'/bin/true', actions, None, (ctypes.c_char_p * 2)(b'true'), None)")
+    caller.do("threading.Thread(target=c.posix_spawn, args=spawn).start(); time.sleep(0.4)")
+    assert len(kernel.children_of(caller.pid)) == 1
+    caller.do("call(7)")
+    gate.write_text("")
+    assert counts(tracer.stop()) == [(caller.pid, 7)]
+
+
+def test_classic_probes_end_with_the_main_thread(lab, newest_nccl):
+    caller = lab.caller(newest_nccl.path).do("import threading, time")
+    tracer = lab.attach(caller, pretend="no-uprobe-multi")
+    caller.do("threading.Thread(target=time.sleep, args=[600]).start()")
+    caller.send("ctypes.CDLL(None).syscall(60, 0)  # exit, of this thread alone")
+    tracer.wait_until(lambda: "commbpf.window" in tracer.path.read_text())
+    assert [window["reason"] for window in tracer.stop().named("window")] == ["main_thread_exit"]
+
+
 @pytest.mark.soak
 def test_a_new_rank_is_probed_within_200_ms(lab, newest_nccl):
     script = f"for _ in $(seq 40); do {job_line(newest_nccl, '--iters 1')}; done"

@@ -42,9 +42,8 @@ def test_a_job_is_traced_from_its_first_call(lab, nccl):
 def test_a_call_made_the_moment_its_library_loads_is_seen(lab, newest_nccl, pretend):
     library, linked, loading = newest_nccl.path, lab.directory / "linked", lab.directory / "loading"
     needed = ["-Wl,--no-as-needed", library, f"-Wl,-rpath,{library.parent}"]
-    for program, flags in [(linked, needed), (loading, [])]:
-        command = ["cc", "-o", program, *flags, "-xc", "-"]
-        subprocess.run(command, input=IMPATIENT, text=True, check=True)
+    compile_c(linked, IMPATIENT, *needed)
+    compile_c(loading, IMPATIENT)
     script = f"{linked}; {loading} {library}; sh -c '{linked} & wait'"
     trace = lab.capture("--", "sh", "-c", script, pretend=pretend).trace()
     assert [call.args["count"] for call in trace.of("api")] == [42, 43, 42]
@@ -153,3 +152,28 @@ def test_a_command_that_sudo_hid_gets_a_hint(public_directory):
     os.chown(public_directory, NOBODY, NOBODY)
     result = commbpf("--", "torchrun", env=UNDER_SUDO, cwd=public_directory)
     assert result.returncode == 127 and "sudo resets PATH" in result.stderr
+
+
+def compile_c(path, source, *flags):
+    subprocess.run(["cc", "-o", path, *flags, "-xc", "-"], input=source, text=True, check=True)
+    return path
+
+
+def test_a_leak_checker_can_still_inspect_the_command(tmp_path):
+    program = compile_c(tmp_path / "checked", "int main(void) {}", "-fsanitize=leak")
+    assert commbpf("--", program, cwd=tmp_path).returncode == 0
+
+
+def test_no_hold_leaves_ptrace_out(lab):
+    _, pid, _ = launch(lab, "--no-hold")
+    assert kernel.status_of(pid, "TracerPid") == "0"
+
+
+def test_a_hold_that_gave_up_claims_nothing(lab, newest_nccl):
+    process, _, path = launch(lab)
+    process.popen.send_signal(signal.SIGSTOP)
+    process.do(f"load('{newest_nccl.path}'); call(1)")
+    process.popen.send_signal(signal.SIGCONT)
+    process.wait_for("the command went on without it").send("sys.exit()").wait()
+    [attach] = Trace(path).named("attach")
+    assert attach["gap_us"] > 1e6 and "Warnings: 1" in commbpf("report", path).stdout

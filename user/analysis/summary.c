@@ -121,6 +121,10 @@ void summary_add(void *context, struct event event)
 	case EVENT_WINDOW:
 		summary->runaways += strcmp(event.window->reason, REASON_RUNAWAY) == 0;
 		break;
+	case EVENT_WARNING:
+		if (!summary->warnings++)
+			fail(&summary->first_warning, "%s", event.warning->message);
+		break;
 	case EVENT_COMM:
 		members_add_comm(&summary->members, event.comm);
 		break;

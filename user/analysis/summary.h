@@ -42,6 +42,8 @@ struct summary {
 	size_t calls_only, runaways; /* attaches that saw only calls; probes that were removed */
 	size_t late;		     /* attaches that may have missed calls */
 	int64_t longest_gap_ns;
+	size_t warnings;
+	struct error first_warning;
 	bool truncated; /* a trace ended at its size limit */
 
 	struct selection selection;

@@ -3,6 +3,9 @@
 #include <poll.h>
 
 #include "capture/targets.h"
+#include "util/text.h"
+
+enum { MOST_STORED_WARNINGS = 100 };
 
 struct capture {
 	struct targets targets;
@@ -11,7 +14,7 @@ struct capture {
 	const pid_list *roots;
 	struct hold *hold;
 	int64_t scanned_ns;
-	uint64_t records;
+	uint64_t records, warnings;
 	bool backlog;
 };
 
@@ -45,11 +48,21 @@ struct capture *capture_new(const pid_list *roots, enum detail detail, struct ho
 	return NULL;
 }
 
-static void say_omissions(struct targets *targets)
+static void warn(struct capture *capture, struct error cause)
 {
-	vector_for_each(&targets->omissions, omission)
-		say("%s", omission->text);
-	targets->omissions.count = 0;
+	struct trace_warning warning = { capture_elapsed_ns(capture), text_clean(cause.text) };
+
+	say("%s", cause.text);
+	if (capture->warnings++ < MOST_STORED_WARNINGS)
+		sink_deliver(&capture->timeline.sink,
+			     (struct event){ EVENT_WARNING, .warning = &warning });
+}
+
+static void warn_of_omissions(struct capture *capture)
+{
+	vector_for_each(&capture->targets.omissions, omission)
+		warn(capture, *omission);
+	capture->targets.omissions.count = 0;
 }
 
 static void describe_absence(const struct capture *capture, struct error *error)
@@ -95,29 +108,35 @@ size_t capture_start(struct capture *capture, struct sink sink)
 	capture->timeline = (struct timeline){ .sink = sink, .origin_ns = start.monotonic_ns };
 	sink_deliver(&sink, (struct event){ EVENT_START, .start = &start });
 	targets_start(&capture->targets, 0);
-	say_omissions(&capture->targets);
+	warn_of_omissions(capture);
 	return targets_count(&capture->targets);
 }
 
-static void start_new_taps(struct targets *targets, pid_t held)
+static void start_new_taps(struct capture *capture, pid_t held)
 {
 	struct error error;
 
-	if (!targets_attach(targets, &error))
-		say("%s", error.text);
-	targets_start(targets, held);
-	say_omissions(targets);
+	if (!targets_attach(&capture->targets, &error))
+		warn(capture, error);
+	targets_start(&capture->targets, held && hold_is_waiting(capture->hold) ? held : 0);
+	warn_of_omissions(capture);
 }
 
 static void serve_hold(struct capture *capture)
 {
 	pid_t pid = hold_next(capture->hold);
-	const struct relative *relative = pid ? family_visit(&capture->targets.family, pid) : NULL;
+
+	if (pid == HOLD_GAVE_UP)
+		warn(capture,
+		     (struct error){ "commbpf was held up, so the command went on without "
+				     "it; the first calls of later processes may be missed" });
+	if (pid <= 0)
+		return;
+
+	const struct relative *relative = family_visit(&capture->targets.family, pid);
 	const struct target *target = relative ? relative->data : NULL;
 
-	if (!pid)
-		return;
-	start_new_taps(&capture->targets, pid);
+	start_new_taps(capture, pid);
 	hold_release(capture->hold, target && target->tap_count);
 }
 
@@ -130,37 +149,42 @@ static void follow_job(struct capture *capture)
 		return;
 	capture->scanned_ns = now_ns;
 	family_scan(&capture->targets.family);
-	start_new_taps(&capture->targets, 0);
+	targets_stop_blind(&capture->targets);
+	start_new_taps(capture, 0);
 }
 
-bool capture_poll(struct capture *capture, int timeout_ms)
+static void decode_records(struct capture *capture)
 {
 	struct targets *targets = &capture->targets;
-	struct pollfd sources[] = { { capture->rings.wakeups, POLLIN, 0 },
-				    { capture->hold->socket, POLLIN, 0 } };
-	bool ending[MAX_TAPS];
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	bool detached[MAX_TAPS] = { false };
 	struct tap *tap;
 
-	poll(sources, ARRAY_SIZE(sources), capture->backlog ? 0 : timeout_ms);
-	if (sources[1].revents)
-		serve_hold(capture);
-	else
-		follow_job(capture);
-
-	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-
-	/* One that stops during the drain may have more in its ring. */
+	/* Closing a link waits for every hit under way, so this drain will reach the tap's last. */
 	targets_for_each_tap(targets, tap)
-		ending[tap->number] = tap->phase == TAP_ENDING;
+		detached[tap->number] = tap->phase == TAP_ENDING && !tap->links.closing;
 	capture->backlog = !rings_drain(&capture->rings);
-	targets_retire(targets);
 	targets_for_each_tap(targets, tap) {
-		if (ending[tap->number])
-			tap_end(tap, now_ns);
+		if (detached[tap->number])
+			tap_end(tap, tap->window.until_ns);
 		else if (tap->phase == TAP_LIVE)
 			tap_tick(tap, now_ns);
 	}
-	return targets->family.everyone || targets->family.members.count;
+	targets_retire(targets);
+}
+
+bool capture_poll(struct capture *capture, int timeout_ms, bool decode)
+{
+	struct pollfd sources[] = { { capture->rings.wakeups, POLLIN, 0 },
+				    { capture->hold->socket, POLLIN, 0 } };
+
+	poll(sources, ARRAY_SIZE(sources), capture->backlog || !decode ? 0 : timeout_ms);
+	if (sources[1].revents)
+		serve_hold(capture);
+	follow_job(capture);
+	if (decode)
+		decode_records(capture);
+	return capture->targets.family.everyone || capture->targets.family.members.count;
 }
 
 int64_t capture_elapsed_ns(const struct capture *capture)
@@ -195,7 +219,8 @@ static void conclude_at(struct capture *capture, const char *reason, int64_t end
 	targets_for_each_tap(&capture->targets, tap)
 		if (tap->phase == TAP_LIVE || tap->phase == TAP_ENDING) {
 			tap->window.reason = tap->window.reason ?: reason;
-			tap_end(tap, end_ns);
+			tap_end(tap, tap->phase == TAP_LIVE ? end_ns
+							    : MIN(tap->window.until_ns, end_ns));
 		}
 	end.time_ns = end_ns - capture->timeline.origin_ns;
 	sink_deliver(&capture->timeline.sink, (struct event){ EVENT_END, .end = &end });

@@ -26,8 +26,11 @@ bool capture_attach(struct capture *capture, struct error *error);
 /* Returns the number of processes that are traced so far. */
 size_t capture_start(struct capture *capture, struct sink sink);
 
-/* Waits at most this long, or for a signal, then catches up. False once the job has exited. */
-bool capture_poll(struct capture *capture, int timeout_ms);
+/*
+ * Waits at most this long, or for a signal, then catches up. Without `decode` it only follows the
+ * job, at once, and leaves the rings to fill. Returns false once the job has exited.
+ */
+bool capture_poll(struct capture *capture, int timeout_ms, bool decode);
 
 int64_t capture_elapsed_ns(const struct capture *capture);
 

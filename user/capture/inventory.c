@@ -16,7 +16,7 @@
 
 #include "util/text.h"
 
-enum { MOST_CPU_S = 3, MOST_WALL_S = 20 };
+enum { MOST_CPU_S = 3, MOST_WALL_S = 20, NOBODY = 65534 };
 #define MOST_HEAP_BYTES (UINT64_C(2) << 30)
 
 /* A deleted file's inode number is soon another's. */
@@ -57,6 +57,8 @@ static void examine(enum detail detail, pid_t pid, const char *path, struct find
 	if (!binary_open(&binary, "/proc/self/fd/0"))
 		return;
 	binary_add_debug_file(&binary, pid, path);
+	/* With the files open, root has nothing more to do. This fails where there is no nobody. */
+	(void)!setresuid(NOBODY, NOBODY, NOBODY);
 	for (size_t i = 0; i < library_count; i++)
 		if (binary_find_symbol(&binary, libraries[i]->marker, &marker)) {
 			finding->library = i;
@@ -83,7 +85,7 @@ static void adopt(struct library_file *file, const struct finding *finding)
 		file->refusal = must(strndup(finding->refusal.text, sizeof(finding->refusal) - 1));
 }
 
-static bool examine_in_child(struct library_file *file, enum detail detail, pid_t pid,
+static bool examine_in_child(struct library_file *file, enum detail detail, int fd, pid_t pid,
 			     const char *path)
 {
 	size_t bytes = 0;
@@ -101,7 +103,7 @@ static bool examine_in_child(struct library_file *file, enum detail detail, pid_
 	pid_t child = fork();
 
 	if (!child) {
-		confine(file->fd);
+		confine(fd);
 		examine(detail, pid, path, finding);
 		finding->finished = true;
 		_exit(EXIT_SUCCESS);
@@ -114,28 +116,24 @@ static bool examine_in_child(struct library_file *file, enum detail detail, pid_
 	return child > 0;
 }
 
-/* Returns NULL, with errno set, if the file cannot be looked at. */
-static struct library_file *file_of(struct inventory *inventory, const struct process *process,
-				    const struct mapping *mapping)
+/* Returns NULL, with errno set, if the file cannot be examined. */
+static struct library_file *file_of(struct inventory *inventory, pid_t pid,
+				    const struct mapping *mapping, int fd)
 {
-	struct library_file examined = { .fd = process_open_mapping(process, mapping) };
+	struct library_file examined = { 0 };
 	struct stat status = { 0 };
 
-	if (examined.fd < 0)
-		return NULL;
-	fstat(examined.fd, &status);
+	fstat(fd, &status);
 
 	struct file_key key = { mapping->device, mapping->inode, status.st_size,
 				(uint64_t)status.st_mtim.tv_sec * NS_PER_S +
 					status.st_mtim.tv_nsec };
 	struct library_file *file = table_get(&inventory->files, &key);
 
-	if (!file && examine_in_child(&examined, inventory->detail, process->pid, mapping->path)) {
+	if (!file && examine_in_child(&examined, inventory->detail, fd, pid, mapping->path)) {
 		file = table_obtain(&inventory->files, &key, sizeof(*file));
 		*file = examined;
 	}
-	if (!examined.build)
-		close(examined.fd);
 	return file;
 }
 
@@ -145,12 +143,17 @@ int inventory_list(struct inventory *inventory, const struct process *process, u
 	int failure = process_list_code(process, &mappings) ? 0 : errno;
 
 	vector_for_each(&mappings, mapping) {
-		struct library_file *file = file_of(inventory, process, mapping);
+		int fd = process_open_mapping(process, mapping);
+		struct library_file *file =
+			fd < 0 ? NULL : file_of(inventory, process->pid, mapping, fd);
 
 		if (!file)
 			failure = errno;
-		else if (file->build || file->refusal)
-			vector_push(uses, { file, text_clean(must(strdup(mapping->path))) });
+		if (file && (file->build || file->refusal))
+			vector_push(uses, { file, text_clean(must(strdup(mapping->path))),
+					    mapping->device, mapping->inode, fd });
+		else if (fd >= 0)
+			close(fd);
 	}
 	mapping_list_free(&mappings);
 	return failure;
@@ -158,8 +161,10 @@ int inventory_list(struct inventory *inventory, const struct process *process, u
 
 void use_list_free(use_list *uses)
 {
-	vector_for_each(uses, use)
+	vector_for_each(uses, use) {
 		free(use->path);
+		close(use->fd);
+	}
 	free(uses->items);
 }
 
@@ -167,8 +172,6 @@ static void release_file(void *value)
 {
 	struct library_file *file = value;
 
-	if (file->build)
-		close(file->fd);
 	free(file->build);
 	free(file->refusal);
 	free(file);

@@ -10,13 +10,14 @@ struct library_file {
 	const struct library *library; /* NULL if examining it failed before that was known */
 	struct build *build;	       /* NULL if it cannot be traced */
 	char *refusal;		       /* why not */
-	int fd;			       /* with a build: the probes go into this very file */
 	bool mentioned;		       /* for the caller, so that it warns of a file once */
 };
 
 struct library_use {
 	struct library_file *file;
 	char *path; /* cleaned */
+	uint64_t device, inode;
+	int fd; /* the probes go into this very file */
 };
 
 typedef VECTOR(struct library_use) use_list;

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <unistd.h>
 
 /* A polling loop under a probe turns a few hundred thousand times a second. */
 enum { MOST_FUTILE_IN_A_SECOND = 10000 };
@@ -22,7 +23,7 @@ void tap_attach(void *argument)
 	const struct probes *probes = tap->probes;
 	const struct library_file *file = tap->use.file;
 	const char *layout = (const char *)file->build + file->library->layout_offset;
-	struct uprobe_request request = { probes->program, probes->multi, file->fd,
+	struct uprobe_request request = { probes->program, probes->multi, tap->use.fd,
 					  file->build,	   tap->pid,	  tap->number };
 
 	*tap_state(tap) = tap->initial_state;
@@ -32,6 +33,9 @@ void tap_attach(void *argument)
 	    bpf_map_update_elem(probes->layouts, &tap->number, layout, BPF_ANY) ||
 	    !uprobes_attach(&request, &tap->links))
 		tap->failure = errno;
+	/* Left open, it would keep a container's file system busy after the container had gone. */
+	close(tap->use.fd);
+	tap->use.fd = -1;
 	tap->phase = TAP_ATTACHED;
 }
 
@@ -160,6 +164,7 @@ void tap_stop(struct tap *tap, const char *reason)
 	tap_mute(tap);
 	uprobes_detach(&tap->links, DETAIL_COLL);
 	tap->window.reason = reason;
+	tap->window.until_ns = clock_ns(CLOCK_MONOTONIC);
 	tap->phase = tap->phase == TAP_LIVE ? TAP_ENDING : TAP_ENDED;
 }
 
@@ -178,6 +183,8 @@ void tap_free(struct tap *tap)
 	if (tap->decoder)
 		library_of(tap)->decoder_free(tap->decoder);
 	free(tap->links.open.items);
+	if (tap->use.fd >= 0)
+		close(tap->use.fd);
 	free(tap->use.path);
 	free(tap);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include "util/parallel.h"
 #include "util/text.h"
@@ -86,7 +87,7 @@ static bool add_tap(struct targets *targets, struct target *target, const struct
 	*tap = (struct tap){
 		.number = number,
 		.pid = relative->process.pid,
-		.use = { use->file, must(strdup(use->path)) },
+		.use = { use->file, must(strdup(use->path)), .fd = dup(use->fd) },
 		.probes = probes,
 		.initial_state = { .ring = target->ring,
 				   .translate_tids = targets->kernel.in_pid_namespace,
@@ -107,9 +108,9 @@ static void take_up(struct targets *targets, struct target *target, const struct
 	struct error error;
 
 	vector_for_each(&target->files, known)
-		if (*known == file)
+		if (known->device == use->device && known->inode == use->inode)
 			return;
-	vector_push(&target->files, file);
+	vector_push(&target->files, { use->device, use->inode });
 	if (file->build && !add_tap(targets, target, use, &error))
 		*omission(targets) = error;
 	else if (file->refusal && !file->mentioned)
@@ -139,6 +140,12 @@ static bool on_change(void *context, struct relative *relative)
 {
 	struct targets *targets = context;
 	use_list uses = { 0 };
+
+	/* Classic probes in a child of vfork would fire for its parent's threads too. */
+	if (relative->stat.only_forked &&
+	    process_shares_memory(&relative->process, relative->stat.parent))
+		return true;
+
 	int failure = inventory_list(&targets->inventory, &relative->process, &uses);
 	bool in_flux = failure == ENOENT || failure == ESRCH;
 
@@ -282,6 +289,17 @@ void targets_start(struct targets *targets, pid_t held)
 			targets_announce(targets, tap);
 	}
 	free(ready.items);
+}
+
+void targets_stop_blind(struct targets *targets)
+{
+	struct tap *tap;
+
+	/* A classic probe belongs to the main thread, even if the others outlive it. */
+	targets_for_each_tap(targets, tap)
+		if (tap->phase == TAP_LIVE && !tap->probes->multi &&
+		    targets->owners[tap->number]->relative->stat.main_thread_ended)
+			tap_stop(tap, "main_thread_exit");
 }
 
 static void retire(struct targets *targets, struct tap *tap)

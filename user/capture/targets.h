@@ -7,6 +7,10 @@
 #include "capture/taps.h"
 #include "target/family.h"
 
+struct file_id {
+	uint64_t device, inode;
+};
+
 /* A process from one exec to the next, if it uses a library. */
 struct target {
 	struct relative *relative; /* NULL once it has ended */
@@ -14,7 +18,7 @@ struct target {
 	uint32_t ring;
 	bool inherited; /* it is a fork of another target, as a data loader's worker is */
 	bool warned;
-	VECTOR(const struct library_file *) files;
+	VECTOR(struct file_id) files;
 	size_t tap_count;
 };
 
@@ -49,6 +53,9 @@ void targets_start(struct targets *targets, pid_t held);
 
 /* Makes sure that the trace knows of the tap's process. */
 void targets_announce(struct targets *targets, const struct tap *tap);
+
+/* Stops the taps whose probes no longer fire, so that their windows claim nothing unseen. */
+void targets_stop_blind(struct targets *targets);
 
 /* Frees the taps that have ended and been detached. */
 void targets_retire(struct targets *targets);

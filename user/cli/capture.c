@@ -16,7 +16,7 @@ struct options {
 	bool all, verbose;
 };
 
-enum { DETAIL = 0x100, ALL, WAIT, MAX_SIZE, LAST };
+enum { DETAIL = 0x100, ALL, WAIT, MAX_SIZE, LAST, NO_HOLD };
 
 static enum detail parse_detail(const struct argp_state *state, const char *text)
 {
@@ -85,6 +85,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	case LAST:
 		recording->store.last_ns = parse_length_ns(state, text);
 		break;
+	case NO_HOLD:
+		recording->holds = false;
+		break;
 	case 'v':
 		options->verbose = true;
 		break;
@@ -112,24 +115,23 @@ static const struct argp_option option_list[] = {
 	{ "all", ALL, .doc = "Every process that uses a supported library" },
 	{ "wait", WAIT, "TIME",
 	  .doc = "How long -p waits for a library to be loaded (default: 5s)" },
+	{ "no-hold", NO_HOLD,
+	  .doc = "Do not use ptrace on COMMAND, at the risk of missing its first calls" },
 	{ "duration", 'd', "TIME",
 	  .doc = "Stop after TIME, as in 10s (default: at Ctrl-C or the job's exit)" },
 	{ "detail", DETAIL, "LEVEL",
-	  .doc = "coll: launches only; proxy (default): with proxy ops, which time them; step: "
-		 "with "
-		 "every network step" },
+	  .doc = "coll: launches only; proxy (default): with proxy ops, which time them; "
+		 "step: with every network step" },
 	{ .doc = "Where to write:" },
 	{ "output", 'o', "FILE",
-	  .doc = "The trace (default: commbpf-HOST-TIME.json); %h is the host, .gz compresses, - "
-		 "is "
-		 "stdout" },
+	  .doc = "The trace (default: commbpf-HOST-TIME.json); %h is the host, "
+		 ".gz compresses, - is stdout" },
 	{ "max-size", MAX_SIZE, "SIZE",
 	  .doc = "End the trace at SIZE, and go on with the summary (default: 2G; 256M with "
 		 "--last)" },
 	{ "last", LAST, "TIME",
 	  .doc = "Keep only the last TIME, in memory, and write it to a new numbered file on "
-		 "SIGUSR1 "
-		 "and at the end" },
+		 "SIGUSR1 and at the end" },
 	{ "verbose", 'v', .doc = "Show libbpf's messages" },
 	{ 0 },
 };
@@ -185,7 +187,9 @@ static int trace_running(const struct options *options)
 
 int capture_command(int argc, char **argv)
 {
-	struct options options = { .recording = { .detail = DETAIL_PROXY, .wait_ns = UNKNOWN } };
+	struct options options = {
+		.recording = { .detail = DETAIL_PROXY, .wait_ns = UNKNOWN, .holds = true }
+	};
 
 	argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &options);
 	libbpf_set_print(options.verbose ? print_libbpf : NULL);

@@ -157,9 +157,9 @@ static const char *follow(struct recording *recording, struct error *error)
 		if (recording->shows_progress && elapsed_ns - shown_ns >= PROGRESS_PERIOD_NS)
 			show_progress(recording, shown_ns = elapsed_ns);
 		/* Behind a slow output the rings fill up, which is where losses are counted. */
-		if (store == STORE_READY &&
-		    !capture_poll(recording->capture,
-				  MIN(howmany(limit_ns - elapsed_ns, NS_PER_MS), CAPTURE_TICK_MS)))
+		if (!capture_poll(recording->capture,
+				  MIN(howmany(limit_ns - elapsed_ns, NS_PER_MS), CAPTURE_TICK_MS),
+				  store == STORE_READY))
 			return "exit";
 	}
 }
@@ -232,7 +232,8 @@ static bool prepare(struct recording *recording, struct error *error)
 	    !store_open(&recording->store, options->store, error))
 		return false;
 	catch_signals(recording->child);
-	if (recording->child && !hold_start(&recording->hold, recording->child->pid))
+	if (recording->child && options->holds &&
+	    !hold_start(&recording->hold, recording->child->pid))
 		say("cannot hold the command while it loads libraries (ptrace: %s), so its first "
 		    "calls may be missed",
 		    strerror(errno));

@@ -11,6 +11,7 @@ struct recording_options {
 	enum detail detail;
 	int64_t duration_ns; /* 0 for no limit */
 	int64_t wait_ns;     /* for the roots to load a library */
+	bool holds;	     /* a command, while it loads libraries */
 	struct store_options store;
 };
 

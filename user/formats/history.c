@@ -24,11 +24,10 @@ static ssize_t append(void *context, const char *bytes, size_t length)
 	return length;
 }
 
-void history_open(struct history *history, int64_t length_ns, uint64_t most_bytes)
+void history_open(struct history *history, int64_t length_ns)
 {
 	*history = (struct history){
 		.length_ns = length_ns,
-		.most_bytes = most_bytes,
 		.stream =
 			must(fopencookie(history, "w", (cookie_io_functions_t){ .write = append })),
 	};
@@ -48,7 +47,7 @@ static void drop_until(struct history *history, int64_t date_ns, FILE *out)
 	}
 }
 
-void history_advance(struct history *history, int64_t now_ns)
+void history_advance(struct history *history, int64_t now_ns, uint64_t most_bytes)
 {
 	fflush(history->stream);
 	for (; history->undated; history->undated = STAILQ_NEXT(history->undated, link))
@@ -58,7 +57,7 @@ void history_advance(struct history *history, int64_t now_ns)
 		history->shortened = false;
 		drop_until(history, history->from_ns, NULL);
 	}
-	while (history->bytes > history->most_bytes) {
+	while (history->bytes > most_bytes) {
 		history->from_ns = STAILQ_FIRST(&history->pieces)->date_ns;
 		history->shortened = true;
 		drop_until(history, history->from_ns, NULL);

@@ -9,9 +9,8 @@
 
 struct history {
 	int64_t length_ns;
-	uint64_t most_bytes;
 	int64_t from_ns; /* it has all that was written since then */
-	bool shortened;	 /* by `most_bytes` */
+	bool shortened;	 /* for want of room */
 
 	FILE *stream;
 	uint64_t bytes;
@@ -20,10 +19,10 @@ struct history {
 };
 
 /* The history must not move from then on. */
-void history_open(struct history *history, int64_t length_ns, uint64_t most_bytes);
+void history_open(struct history *history, int64_t length_ns);
 
 /* Dates all that was written since the last call. Call it only between lines. */
-void history_advance(struct history *history, int64_t now_ns);
+void history_advance(struct history *history, int64_t now_ns, uint64_t most_bytes);
 
 /* Empties the history into `out`. */
 void history_move(struct history *history, FILE *out);

@@ -76,6 +76,7 @@ void summary_print_json(const struct summary *summary, FILE *out)
 	if (summary->detail < DETAILS)
 		json_text(json, "detail", detail_names[summary->detail]);
 	json_integer(json, "processes", summary->processes);
+	json_integer(json, "warnings", summary->warnings);
 	json_open_array(json, "ops");
 	vector_for_each(&summary->rows, row)
 		put_row(json, row);

@@ -158,6 +158,9 @@ static void print_gaps(const struct summary *summary, FILE *out)
 	if (summary->runaways)
 		fprintf(out, "Probes removed for firing without progress: %zu.\n",
 			summary->runaways);
+	if (summary->warnings)
+		fprintf(out, "Warnings: %zu; the first: %s.\n", summary->warnings,
+			summary->first_warning.text);
 	if (summary->truncated)
 		fputs("The capture went on after the trace had reached its --max-size.\n", out);
 }

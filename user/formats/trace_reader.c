@@ -31,7 +31,7 @@
 	X(WORLD_RANK, "world_rank", true) X(DEVICE, "device", true) X(BUS_ID, "bus_id", true) \
 	X(REASON, "reason", true) X(LOST, "lost", true) X(RECORDS, "records", true) \
 	X(FROM, "from_us", true) X(UNTIL, "until_us", true) X(GAP, "gap_us", true) \
-	X(VERSION, "version", true) X(PATH, "path", true)
+	X(VERSION, "version", true) X(PATH, "path", true) X(MESSAGE, "message", true)
 
 enum field {
 #define X(name, key, in_args) name,
@@ -263,6 +263,13 @@ static void read_window(struct reader *reader)
 	deliver(reader, (struct event){ EVENT_WINDOW, .window = &window });
 }
 
+static void read_warning(struct reader *reader)
+{
+	struct trace_warning warning = { get_time_ns(reader, TIME), text_of(reader, MESSAGE) };
+
+	deliver(reader, (struct event){ EVENT_WARNING, .warning = &warning });
+}
+
 static void read_comm(struct reader *reader)
 {
 	struct trace_comm comm = {
@@ -311,6 +318,8 @@ static bool on_event(void *context, struct error *error)
 		read_attach(reader);
 	else if (strcmp(instant, TRACE_WINDOW) == 0)
 		read_window(reader);
+	else if (strcmp(instant, TRACE_WARNING) == 0)
+		read_warning(reader);
 	else if (strcmp(instant, TRACE_COMM) == 0)
 		read_comm(reader);
 	else if (strcmp(instant, TRACE_END) == 0)

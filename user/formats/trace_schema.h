@@ -9,6 +9,7 @@ enum { TRACE_FORMAT = 1 };
 #define TRACE_START "commbpf.start"
 #define TRACE_PROCESS "commbpf.process"
 #define TRACE_ATTACH "commbpf.attach"
+#define TRACE_WARNING "commbpf.warning"
 #define TRACE_COMM "commbpf.comm"
 #define TRACE_WINDOW "commbpf.window"
 #define TRACE_END "commbpf.end"

@@ -22,11 +22,9 @@ bool store_begin(struct trace_store *store, struct error *error)
 		/* A file is made when there is something to put in it. */
 		output_abandon(&store->output);
 		output_free(&store->output);
-		history_open(&store->history, store->options.last_ns,
-			     store->options.most_bytes - RESERVE_BYTES);
+		history_open(&store->history, store->options.last_ns);
 		store->writer = trace_writer_new(store->history.stream);
-		store->writer.preamble =
-			must(open_memstream(&store->preamble, &store->preamble_bytes));
+		store->preamble = preamble_new();
 		return true;
 	}
 	if (!output_begin(&store->output, error))
@@ -43,10 +41,13 @@ void store_add(void *context, struct event event)
 	if (store->ended)
 		return;
 	store->ended = event.kind == EVENT_END;
-	if (store->ended && store->options.last_ns)
+	if (store->ended && store->options.last_ns) {
 		store->end = *event.end;
-	else
-		trace_writer_add(&store->writer, event);
+		return;
+	}
+	if (store->options.last_ns)
+		store->writer.preamble = preamble_stream(&store->preamble, event);
+	trace_writer_add(&store->writer, event);
 }
 
 bool store_is_full(const struct trace_store *store)
@@ -55,10 +56,19 @@ bool store_is_full(const struct trace_store *store)
 	       spool_position(store->spool) > store->options.most_bytes - RESERVE_BYTES;
 }
 
+static void age(struct trace_store *store, int64_t now_ns)
+{
+	uint64_t room = store->options.most_bytes - RESERVE_BYTES;
+
+	room -= MIN(room, preamble_trim(&store->preamble, store->history.from_ns, now_ns));
+	history_advance(&store->history, now_ns, room);
+	preamble_trim(&store->preamble, store->history.from_ns, now_ns);
+}
+
 enum store_state store_tick(struct trace_store *store, int64_t now_ns, struct error *error)
 {
 	if (!store->spool) {
-		history_advance(&store->history, now_ns);
+		age(store, now_ns);
 		return STORE_READY;
 	}
 
@@ -101,11 +111,10 @@ static bool write_history(struct trace_store *store, struct error *error)
 		return false;
 	store->spool = spool_new(store->output.fd);
 	ending = trace_writer_new(spool_stream(store->spool));
-	history_advance(&store->history, store->end.time_ns);
+	age(store, store->end.time_ns);
 	store->end.from_ns = store->history.from_ns;
 
-	fflush(store->writer.preamble);
-	fwrite(store->preamble, 1, store->preamble_bytes, ending.out);
+	preamble_print(&store->preamble, ending.out);
 	history_move(&store->history, ending.out);
 	trace_writer_add(&ending, (struct event){ EVENT_END, .end = &store->end });
 	return true;
@@ -124,8 +133,7 @@ void store_free(struct trace_store *store)
 		output_abandon(&store->output);
 	if (store->history.stream) {
 		history_free(&store->history);
-		fclose(store->writer.preamble);
-		free(store->preamble);
+		preamble_free(&store->preamble);
 	}
 	if (store->spool)
 		spool_free(store->spool);

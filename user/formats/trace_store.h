@@ -6,6 +6,7 @@
 
 #include "formats/history.h"
 #include "formats/output_file.h"
+#include "formats/preamble.h"
 #include "formats/spool.h"
 #include "formats/trace_writer.h"
 
@@ -25,10 +26,9 @@ struct trace_store {
 	struct trace_writer writer;
 	bool ended;
 
-	/* Only for the recent past. The preamble is all that is not a span. */
+	/* Only for the recent past. */
 	struct history history;
-	char *preamble;
-	size_t preamble_bytes;
+	struct preamble preamble;
 	struct trace_end end;
 };
 

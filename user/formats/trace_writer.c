@@ -142,6 +142,14 @@ static void write_window(const struct trace_writer *writer, const struct trace_w
 	close_event(writer, json, false);
 }
 
+static void write_warning(const struct trace_writer *writer, const struct trace_warning *warning)
+{
+	yajl_gen json = open_event(writer, "i", TRACE_WARNING, 0, 0, warning->time_ns);
+
+	json_text(json, "message", warning->message);
+	close_event(writer, json, false);
+}
+
 static void write_comm(const struct trace_writer *writer, const struct trace_comm *comm)
 {
 	yajl_gen json = open_event(writer, "i", TRACE_COMM, comm->process, 0, comm->time_ns);
@@ -303,6 +311,9 @@ void trace_writer_add(void *writer, struct event event)
 		break;
 	case EVENT_WINDOW:
 		write_window(writer, event.window);
+		break;
+	case EVENT_WARNING:
+		write_warning(writer, event.warning);
 		break;
 	case EVENT_COMM:
 		write_comm(writer, event.comm);

@@ -56,6 +56,12 @@ struct trace_window {
 	const char *lib, *detail, *reason;
 };
 
+/* Something that the trace leaves out. */
+struct trace_warning {
+	int64_t time_ns;
+	const char *message;
+};
+
 /* One rank's membership of a communicator. */
 struct trace_comm {
 	uint32_t process;
@@ -79,6 +85,7 @@ enum event_kind {
 	EVENT_PROCESS,
 	EVENT_ATTACH,
 	EVENT_WINDOW,
+	EVENT_WARNING,
 	EVENT_COMM,
 	EVENT_SPAN,
 	EVENT_END
@@ -92,6 +99,7 @@ struct event {
 		const struct trace_process *process;
 		const struct trace_attach *attach;
 		const struct trace_window *window;
+		const struct trace_warning *warning;
 		const struct trace_comm *comm;
 		const struct span *span;
 		const struct trace_end *end;

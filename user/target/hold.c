@@ -1,13 +1,14 @@
 /*
- * From each exec, a process's main thread is stopped at every system call, and reported when one
- * maps code. That ends for good once it has a library with probes. If it loads none for long, it is
- * stopped only at a fork or an exec, which is how a launcher's ranks are caught.
+ * From each fork or exec, a process's main thread is stopped at every system call, and reported
+ * when one maps code. It is let go for good once it has a library with probes, or has made so many
+ * calls that it seems to have no use for one.
  *
  * Nothing is written to a process and no signal is sent, so there is nothing to undo.
  */
 #include "target/hold.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -34,7 +35,7 @@ static bool report(int socket, pid_t pid)
 
 	if (send(socket, &pid, sizeof(pid), MSG_NOSIGNAL) < 0 ||
 	    recv(socket, &probed, sizeof(probed), 0) != sizeof(probed))
-		_exit(EXIT_SUCCESS);
+		_exit(EXIT_FAILURE);
 	return probed;
 }
 
@@ -62,11 +63,12 @@ static bool on_syscall(int socket, pid_t pid, struct tracee *tracee)
 		tracee->mapping_code = false;
 		return true;
 	}
-	tracee->calls_left--;
 	tracee->mapping_code = call.entry.nr == SYS_mmap && call.entry.args[2] & PROT_EXEC &&
 			       !(call.entry.args[3] & MAP_ANONYMOUS);
-	/* A process can have only one tracer, and this one is asking for a debugger. */
-	if (call.entry.nr == SYS_ptrace && call.entry.args[0] == PTRACE_TRACEME)
+	/* A process can have only one tracer, and this one wants a debugger or a leak checker. */
+	if ((call.entry.nr == SYS_ptrace && call.entry.args[0] == PTRACE_TRACEME) ||
+	    (call.entry.nr == SYS_prctl && call.entry.args[0] == PR_SET_PTRACER) ||
+	    !tracee->calls_left--)
 		return false;
 	return !tracee->probed || is_a_loaders_call(call.entry.nr);
 }
@@ -89,10 +91,10 @@ static void on_stop(int socket, struct table *tracees, pid_t pid, int status)
 	} else if (signal == SYSCALL_STOP && !on_syscall(socket, pid, tracee)) {
 		ptrace(PTRACE_DETACH, pid, 0, 0);
 		free(table_take(tracees, &key));
+	} else if (event || signal == SYSCALL_STOP) {
+		ptrace(PTRACE_SYSCALL, pid, 0, 0);
 	} else {
-		ptrace(tracee->calls_left > 0 || tracee->mapping_code ? PTRACE_SYSCALL
-								      : PTRACE_CONT,
-		       pid, 0, event || signal == SYSCALL_STOP ? 0 : signal);
+		ptrace(PTRACE_SYSCALL, pid, 0, signal);
 	}
 }
 
@@ -155,8 +157,18 @@ pid_t hold_next(struct hold *hold)
 
 	if (recv(hold->socket, &pid, sizeof(pid), 0) == sizeof(pid))
 		return pid;
+
+	int status = 0;
+
+	waitpid(hold->holder, &status, 0);
+	hold->holder = 0;
 	hold_stop(hold);
-	return 0;
+	return status ? HOLD_GAVE_UP : HOLD_FINISHED;
+}
+
+bool hold_is_waiting(const struct hold *hold)
+{
+	return !poll(&(struct pollfd){ hold->socket, POLLIN, 0 }, 1, 0);
 }
 
 void hold_release(const struct hold *hold, bool probed)

@@ -17,8 +17,13 @@ struct hold {
 /* `child` must not have called exec yet. Sets errno if it fails. */
 bool hold_start(struct hold *hold, pid_t child);
 
-/* Returns the pid of the process that is waiting, or 0, having stopped, if the holder has gone. */
+enum { HOLD_FINISHED = 0, HOLD_GAVE_UP = -1 };
+
+/* Returns the pid of the process that is waiting, or else why the hold has stopped. */
 pid_t hold_next(struct hold *hold);
+
+/* Whether that process still is. The holder waits for commbpf only so long. */
+bool hold_is_waiting(const struct hold *hold);
 
 /* Lets it go on. Once it is `probed`, it is left alone from the end of its loading. */
 void hold_release(const struct hold *hold, bool probed);

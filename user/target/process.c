@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/kcmp.h>
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -84,6 +85,7 @@ bool process_parse_stat(const char *text, struct process_stat *stat)
 		.session = fields[SESSION],
 		/* A main thread that ends before the others is a zombie too. */
 		.exited = state == 'X' || (state == 'Z' && fields[THREADS] <= 1),
+		.main_thread_ended = state == 'Z',
 		.in_kernel = fields[FLAGS] & PF_KTHREAD,
 		.is_thread = fields[EXIT_SIGNAL] == UINT64_MAX,
 		.only_forked = fields[FLAGS] & PF_FORKNOEXEC,
@@ -127,6 +129,11 @@ uint64_t process_code_kib(const struct process *process)
 
 	read_status(process, "VmLib:", value, sizeof(value));
 	return strtoull(value, NULL, 10);
+}
+
+bool process_shares_memory(const struct process *process, pid_t other)
+{
+	return syscall(SYS_kcmp, process->pid, other, KCMP_VM, 0, 0) == 0;
 }
 
 unsigned process_pid_depth(const struct process *process)

@@ -17,7 +17,7 @@ struct process {
 
 struct process_stat {
 	pid_t parent, group, session;
-	bool exited, in_kernel, is_thread;
+	bool exited, main_thread_ended, in_kernel, is_thread;
 	bool only_forked;	/* it has not called exec since */
 	uint64_t start_ticks;	/* since boot */
 	uint64_t virtual_bytes; /* moves with every mapping */
@@ -46,6 +46,8 @@ bool process_parse_stat(const char *text, struct process_stat *stat);
 
 /* The size of its executable mappings, which changes when it loads a library. */
 uint64_t process_code_kib(const struct process *process);
+
+bool process_shares_memory(const struct process *process, pid_t other);
 
 /* How many PID namespaces below commbpf's it is. */
 unsigned process_pid_depth(const struct process *process);
