@@ -197,6 +197,60 @@ TEST(the_version_is_the_constant_stored_through_a_pointer)
 	assert_false(machine_stored_constant(&none, &first));
 }
 
+TEST(a_site_for_arguments_on_the_stack_comes_before_the_stack_moves)
+{
+	struct symbol pushes = CODE(ENDBR64, PUSH_RBP, RET);
+	struct symbol reserves = CODE(ENDBR64, SUB_RSP_8, PUSH_RBP, RET);
+
+	assert_int_equal(machine_entry_site_with_stack(&pushes), AT + 4);
+	assert_int_equal(machine_entry_site_with_stack(&reserves), AT);
+}
+
+#define LOAD_EAX_FROM_RBX(offset) 0x8b, 0x43, offset
+#define LOAD_EAX_FROM_RSP(offset) 0x8b, 0x44, 0x24, offset
+#define STORE_EAX_AT_RSI 0x89, 0x06
+#define STORE_ECX_AT_RSI 0x89, 0x0e
+#define STORE_EAX_AT_RBX(offset) 0x89, 0x43, offset
+#define STORE_AT_RBX(offset, value) 0xc7, 0x43, offset, value, 0, 0, 0
+#define STORE_AT_R15(offset, value) 0x41, 0xc7, 0x47, offset, value, 0, 0, 0
+#define STORE_AT_RSI(offset, value) 0xc7, 0x46, offset, value, 0, 0, 0
+
+TEST(a_getter_shows_its_member_only_if_there_is_no_doubt)
+{
+	struct symbol getter = CODE(LOAD_EAX_FROM_RBX(4), CALL_OTHER, LOAD_EAX_FROM_RBX(24),
+				    XOR_ECX_ECX, STORE_EAX_AT_RSI, RET);
+	struct symbol doubtful[] = {
+		CODE(LOAD_EAX_FROM_RBX(24), STORE_ECX_AT_RSI, RET),
+		CODE(LOAD_EAX_FROM_RSP(24), STORE_EAX_AT_RSI, RET),
+		CODE(LOAD_EAX_FROM_RBX(24), CALL_OTHER, STORE_EAX_AT_RSI, RET),
+		CODE(LOAD_EAX_FROM_RBX(8), STORE_EAX_AT_RSI, LOAD_EAX_FROM_RBX(24),
+		     STORE_EAX_AT_RSI),
+	};
+	uint32_t offset = 0;
+
+	assert_true(machine_copied_member(&getter, &offset));
+	assert_int_equal(offset, 24);
+	for (size_t i = 0; i < ARRAY_SIZE(doubtful); i++)
+		check(!machine_copied_member(&doubtful[i], &offset), "case %zu was accepted", i);
+}
+
+TEST(stores_to_a_member_come_with_their_constants_and_registers)
+{
+	struct symbol code = CODE(STORE_AT_RBX(40, 2), STORE_AT_RBX(44, 1), LOAD_EAX_FROM_RBX(40),
+				  STORE_AT_R15(40, 0), RET);
+	struct symbol variable = CODE(STORE_EAX_AT_RBX(40), RET);
+	struct symbol unsaved = CODE(STORE_AT_RSI(40, 2), RET);
+	struct store_site expected[] = { { AT, 2, 5 }, { AT + 17, 0, 0 } };
+	store_site_list sites = { 0 };
+
+	assert_true(machine_list_stores(&code, 40, &sites));
+	check(sites.count == 2, "%zu sites", sites.count);
+	assert_memory_equal(sites.items, expected, sizeof(expected));
+	assert_false(machine_list_stores(&variable, 40, &sites));
+	assert_false(machine_list_stores(&unsaved, 40, &sites));
+	free(sites.items);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -205,6 +259,9 @@ int main(void)
 		cmocka_unit_test(code_that_cannot_be_probed_safely_is_refused),
 		cmocka_unit_test(the_entry_site_is_the_first_emulated_instruction_that_is_safe),
 		cmocka_unit_test(the_version_is_the_constant_stored_through_a_pointer),
+		cmocka_unit_test(a_site_for_arguments_on_the_stack_comes_before_the_stack_moves),
+		cmocka_unit_test(a_getter_shows_its_member_only_if_there_is_no_doubt),
+		cmocka_unit_test(stores_to_a_member_come_with_their_constants_and_registers),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -17,6 +17,7 @@ bool binary_open(struct binary *binary, const char *path)
 
 	if (stat(path, &status) || !S_ISREG(status.st_mode))
 		return false;
+	binary->debug_file = NULL;
 	binary->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (binary->fd < 0)
 		return false;
@@ -31,13 +32,11 @@ bool binary_open(struct binary *binary, const char *path)
 
 void binary_close(struct binary *binary)
 {
+	if (binary->debug_file)
+		binary_close(binary->debug_file);
+	free(binary->debug_file);
 	elf_end(binary->elf);
 	close(binary->fd);
-}
-
-void binary_add_debug_file(struct binary *binary, pid_t pid, const char *path)
-{
-	(void)binary, (void)pid, (void)path;
 }
 
 /* The first section of this type after `section`, which is NULL at the start. */
@@ -50,11 +49,35 @@ static Elf_Scn *next_section(const struct binary *binary, Elf_Scn *section, unsi
 	return section;
 }
 
+/* The file whose symbols are used. */
+static const struct binary *symbol_source(const struct binary *binary)
+{
+	GElf_Shdr header;
+
+	if (binary->debug_file && next_section(binary->debug_file, NULL, SHT_SYMTAB, &header))
+		return binary->debug_file;
+	return binary;
+}
+
 bool binary_has_symtab(const struct binary *binary)
 {
 	GElf_Shdr header;
 
-	return next_section(binary, NULL, SHT_SYMTAB, &header);
+	return next_section(symbol_source(binary), NULL, SHT_SYMTAB, &header);
+}
+
+bool binary_has_section(const struct binary *binary, const char *name)
+{
+	GElf_Shdr header;
+	size_t names;
+
+	if (elf_getshdrstrndx(binary->elf, &names))
+		return false;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
+		if (gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
+		    strstr(elf_strptr(binary->elf, names, header.sh_name) ?: "", name))
+			return true;
+	return false;
 }
 
 /* Also gives how many bytes of the segment the file holds from there on. */
@@ -89,16 +112,17 @@ bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t 
 
 void binary_list_symbols(const struct binary *binary, const char *prefix, symbol_list *symbols)
 {
+	const struct binary *source = symbol_source(binary);
 	GElf_Shdr header;
 	/* .symtab holds all that .dynsym does. */
-	Elf_Scn *section = next_section(binary, NULL, SHT_SYMTAB, &header)
-				   ?: next_section(binary, NULL, SHT_DYNSYM, &header);
+	Elf_Scn *section = next_section(source, NULL, SHT_SYMTAB, &header)
+				   ?: next_section(source, NULL, SHT_DYNSYM, &header);
 	Elf_Data *data = elf_getdata(section, NULL);
 	size_t length = strlen(prefix);
 	GElf_Sym entry;
 
 	for (int i = 0; data && gelf_getsym(data, i, &entry); i++) {
-		const char *name = elf_strptr(binary->elf, header.sh_link, entry.st_name);
+		const char *name = elf_strptr(source->elf, header.sh_link, entry.st_name);
 		uint64_t available;
 
 		if (!name || entry.st_shndx == SHN_UNDEF || strncmp(name, prefix, length) != 0)

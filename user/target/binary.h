@@ -9,6 +9,7 @@
 struct binary {
 	int fd;
 	Elf *elf;
+	struct binary *debug_file; /* or NULL */
 };
 
 /* A function or an object that the file defines. */
@@ -31,6 +32,9 @@ void binary_close(struct binary *binary);
 void binary_add_debug_file(struct binary *binary, pid_t pid, const char *path);
 
 bool binary_has_symtab(const struct binary *binary);
+
+/* Whether this very file has a section with this in its name, so compressed ones count too. */
+bool binary_has_section(const struct binary *binary, const char *name);
 
 /* Appends the symbols whose names start with `prefix`, compiler-made clones among them. */
 void binary_list_symbols(const struct binary *binary, const char *prefix, symbol_list *symbols);

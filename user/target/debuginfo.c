@@ -23,6 +23,15 @@ static Dwarf_Word number(Dwarf_Die *die, unsigned name)
 	return value;
 }
 
+/* Of a member, or of an array's elements. */
+static bool type_of(Dwarf_Die *die, Dwarf_Die *type)
+{
+	Dwarf_Attribute attribute;
+
+	return dwarf_formref_die(dwarf_attr(die, DW_AT_type, &attribute), type) &&
+	       !dwarf_peel_type(type, type);
+}
+
 static struct extent member_extent(Dwarf_Die *member, Dwarf_Die *type)
 {
 	struct extent extent = { 8 * number(member, DW_AT_data_member_location),
@@ -41,8 +50,9 @@ static struct extent member_extent(Dwarf_Die *member, Dwarf_Die *type)
 
 static struct extent find_member(Dwarf_Die *parent, const char *path, int depth, int *visits)
 {
-	size_t length = strcspn(path, ".");
-	Dwarf_Attribute attribute;
+	size_t length = strcspn(path, ".[");
+	bool indexes = path[length] == '[';
+	const char *rest = path + length + (indexes ? strlen("[]") : 0);
 	Dwarf_Die member, type;
 
 	for_each_child(parent, &member) {
@@ -52,16 +62,14 @@ static struct extent find_member(Dwarf_Die *parent, const char *path, int depth,
 			break;
 		if (dwarf_tag(&member) != DW_TAG_member ||
 		    (name && (strncmp(name, path, length) != 0 || name[length])) ||
-		    !dwarf_formref_die(dwarf_attr(&member, DW_AT_type, &attribute), &type) ||
-		    dwarf_peel_type(&type, &type))
+		    !type_of(&member, &type) || (name && indexes && !type_of(&type, &type)))
 			continue;
 
 		struct extent outer = member_extent(&member, &type);
 
-		if (name && !path[length])
+		if (name && !*rest)
 			return outer;
-		struct extent inner =
-			find_member(&type, name ? path + length + 1 : path, depth + 1, visits);
+		struct extent inner = find_member(&type, name ? rest + 1 : path, depth + 1, visits);
 
 		if (inner.bits)
 			return (struct extent){ outer.bit_offset + inner.bit_offset, inner.bits };
@@ -121,16 +129,19 @@ static bool all_answered(const struct debuginfo_queries *queries)
 	return true;
 }
 
-bool debuginfo_answer(const struct binary *binary, const struct debuginfo_queries *queries)
+void debuginfo_answer(const struct binary *binary, const struct debuginfo_queries *queries)
 {
+	/* libdw would open whatever file these name, even a device. */
+	if (binary_has_section(binary, "gnu_debugaltlink") ||
+	    binary_has_section(binary, "debug_sup"))
+		return;
+
 	Dwarf *dwarf = dwarf_begin_elf(binary->elf, DWARF_C_READ, NULL);
 	Dwarf_CU *unit = NULL;
 	Dwarf_Die root, die;
-	bool has_units = false;
 
 	while (dwarf && !all_answered(queries) &&
 	       !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &root, NULL)) {
-		has_units = true;
 		for_each_child(&root, &die) {
 			if (dwarf_tag(&die) == DW_TAG_structure_type)
 				answer_members(&die, queries);
@@ -139,5 +150,4 @@ bool debuginfo_answer(const struct binary *binary, const struct debuginfo_querie
 		}
 	}
 	dwarf_end(dwarf);
-	return has_units;
 }

@@ -6,7 +6,9 @@
 
 struct member_query {
 	const char *type;
-	const char *path; /* "a.b", through anonymous members too; "" is the whole struct */
+	/* "a.b", through anonymous members too; "a[]" is its first element; "" is the whole struct
+	 */
+	const char *path;
 
 	bool answered;		   /* the struct was seen */
 	uint64_t bit_offset, bits; /* no bits: the struct lacks the member */
@@ -27,7 +29,7 @@ struct debuginfo_queries {
 	size_t enumerator_count;
 };
 
-/* Answers what it can, from top-level types. Returns false if the file has no DWARF. */
-bool debuginfo_answer(const struct binary *binary, const struct debuginfo_queries *queries);
+/* Answers what it can, from the top-level types of this very file. */
+void debuginfo_answer(const struct binary *binary, const struct debuginfo_queries *queries);
 
 #endif

@@ -28,11 +28,31 @@ typedef VECTOR(struct call_site) call_site_list;
 bool machine_list_calls(const struct symbol *caller, uint64_t callee, unsigned argument,
 			call_site_list *sites);
 
+struct store_site {
+	uint64_t address;
+	uint32_t value;
+	unsigned base; /* which of the registers that calls preserve, in the order of pt_regs */
+};
+
+typedef VECTOR(struct store_site) store_site_list;
+
+/*
+ * Appends the stores to the member at this offset of a struct. Returns false unless every one
+ * stores a 32-bit constant through a register that calls preserve.
+ */
+bool machine_list_stores(const struct symbol *function, uint32_t offset, store_site_list *sites);
+
 /*
  * The cheapest address that every call of the function passes once, with its arguments still
  * in their registers. That is its entry if no emulated instruction will do.
  */
 uint64_t machine_entry_site(const struct symbol *function);
+
+/* The same, with the stack pointer unchanged too, for arguments that are on the stack. */
+uint64_t machine_entry_site_with_stack(const struct symbol *function);
+
+/* Finds the offset of the 32-bit member in a function that does `*out = object->member`. */
+bool machine_copied_member(const struct symbol *function, uint32_t *offset);
 
 /* Finds the 32-bit constant in a function that does `*out = CONSTANT`. */
 bool machine_stored_constant(const struct symbol *function, uint32_t *value);

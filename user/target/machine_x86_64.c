@@ -13,16 +13,31 @@ static const ZydisRegister argument_registers[] = {
 	ZYDIS_REGISTER_RCX, ZYDIS_REGISTER_R8,	ZYDIS_REGISTER_R9,
 };
 
+static const ZydisRegister saved_registers[] = {
+	ZYDIS_REGISTER_R15, ZYDIS_REGISTER_R14, ZYDIS_REGISTER_R13,
+	ZYDIS_REGISTER_R12, ZYDIS_REGISTER_RBP, ZYDIS_REGISTER_RBX,
+};
+
 enum { ALL_ARGUMENTS = (1 << ARRAY_SIZE(argument_registers)) - 1 };
+
+/* An operand in memory, at a register other than the stack's plus a constant. */
+struct member {
+	ZydisRegister base; /* or none */
+	int64_t offset;
+	bool written;
+	bool moved; /* 32 bits of it, by a plain move: to or from `other`, or else from `constant`
+		     */
+	ZydisRegister other;
+};
 
 struct instruction {
 	uint64_t address;
 	uint64_t target; /* of a direct call or jump */
-	bool calls, jumps, falls_through, emulated, pads;
+	bool calls, jumps, falls_through, emulated, pads, moves_stack;
 	unsigned overwrites; /* bits by argument */
 	int sets;	     /* the argument that it sets to `constant` */
-	bool stores;	     /* `constant`, to memory that is not the stack */
 	uint64_t constant;
+	struct member member;
 };
 
 typedef VECTOR(struct instruction) instruction_list;
@@ -52,12 +67,41 @@ static void describe_constant(const ZydisDecodedInstruction *decoded,
 	if (decoded->mnemonic == ZYDIS_MNEMONIC_MOV && from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
 		instruction->constant = from->imm.value.u;
 		instruction->sets = argument_in(to);
-		instruction->stores = to->type == ZYDIS_OPERAND_TYPE_MEMORY && to->size == 32 &&
-				      to->mem.base != ZYDIS_REGISTER_RSP && !to->mem.disp.value;
 	} else if (decoded->mnemonic == ZYDIS_MNEMONIC_XOR &&
 		   argument_in(to) == argument_in(from)) {
 		instruction->sets = argument_in(to);
 	}
+}
+
+static struct member describe_member(const ZydisDecodedInstruction *decoded,
+				     const ZydisDecodedOperand *operands)
+{
+	for (int i = 0; i < MIN(decoded->operand_count_visible, 2); i++) {
+		const ZydisDecodedOperand *memory = &operands[i], *other = &operands[!i];
+
+		if (memory->type != ZYDIS_OPERAND_TYPE_MEMORY || memory->mem.index ||
+		    memory->mem.base == ZYDIS_REGISTER_RSP ||
+		    memory->mem.base == ZYDIS_REGISTER_RIP)
+			continue;
+
+		bool moved = decoded->mnemonic == ZYDIS_MNEMONIC_MOV && memory->size == 32;
+
+		return (struct member){
+			.base = memory->mem.base,
+			.offset = memory->mem.disp.value,
+			.written = memory->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE,
+			.moved = moved,
+			.other = moved && other->type == ZYDIS_OPERAND_TYPE_REGISTER
+					 ? other->reg.value
+					 : ZYDIS_REGISTER_NONE,
+		};
+	}
+	return (struct member){ 0 };
+}
+
+static bool stores_constant(const struct member *member)
+{
+	return member->written && member->moved && !member->other;
 }
 
 static struct instruction describe(const ZydisDecodedInstruction *decoded,
@@ -72,6 +116,7 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded,
 			category != ZYDIS_CATEGORY_UNCOND_BR && category != ZYDIS_CATEGORY_RET,
 		.pads = decoded->mnemonic == ZYDIS_MNEMONIC_NOP,
 		.overwrites = category == ZYDIS_CATEGORY_CALL ? ALL_ARGUMENTS : 0,
+		.member = describe_member(decoded, operands),
 	};
 
 	if ((instruction.calls || instruction.jumps) &&
@@ -80,10 +125,14 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded,
 	instruction.emulated =
 		instruction.target || (decoded->mnemonic == ZYDIS_MNEMONIC_PUSH &&
 				       operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER);
-	for (int i = 0; i < decoded->operand_count; i++)
-		if (operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
-		    argument_in(&operands[i]) != NO_ARGUMENT)
+	for (int i = 0; i < decoded->operand_count; i++) {
+		if (!(operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+			continue;
+		if (argument_in(&operands[i]) != NO_ARGUMENT)
 			instruction.overwrites |= 1u << argument_in(&operands[i]);
+		instruction.moves_stack |= operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+					   operands[i].reg.value == ZYDIS_REGISTER_RSP;
+	}
 	describe_constant(decoded, operands, &instruction);
 	return instruction;
 }
@@ -198,7 +247,27 @@ bool machine_list_calls(const struct symbol *caller, uint64_t callee, unsigned a
 	return usable;
 }
 
-uint64_t machine_entry_site(const struct symbol *function)
+bool machine_list_stores(const struct symbol *function, uint32_t offset, store_site_list *sites)
+{
+	instruction_list code = decode(function);
+	bool usable = code.count;
+
+	vector_for_each(&code, instruction) {
+		const struct member *member = &instruction->member;
+		unsigned base = 0;
+
+		if (!member->written || member->offset != offset)
+			continue;
+		while (base < ARRAY_SIZE(saved_registers) && saved_registers[base] != member->base)
+			base++;
+		usable &= stores_constant(member) && base < ARRAY_SIZE(saved_registers);
+		vector_push(sites, { instruction->address, instruction->constant, base });
+	}
+	free(code.items);
+	return usable;
+}
+
+static uint64_t entry_site(const struct symbol *function, bool needs_stack)
 {
 	instruction_list code = decode(function);
 	uint64_t site = function->address;
@@ -206,7 +275,8 @@ uint64_t machine_entry_site(const struct symbol *function)
 	vector_for_each(&code, instruction) {
 		if (instruction->emulated)
 			site = instruction->address;
-		if (instruction->emulated || instruction->overwrites || !instruction->falls_through)
+		if (instruction->emulated || instruction->overwrites ||
+		    !instruction->falls_through || (needs_stack && instruction->moves_stack))
 			break;
 	}
 	/* A loop through the site would count one call many times. */
@@ -217,13 +287,54 @@ uint64_t machine_entry_site(const struct symbol *function)
 	return site;
 }
 
+uint64_t machine_entry_site(const struct symbol *function)
+{
+	return entry_site(function, false);
+}
+
+uint64_t machine_entry_site_with_stack(const struct symbol *function)
+{
+	return entry_site(function, true);
+}
+
+/* Compilers put an instruction or two, such as the setting of the result, between the moves. */
+static bool is_copied_out(const struct instruction *load, const struct instruction *end)
+{
+	for (const struct instruction *next = load + 1; next < end && next <= load + 3; next++) {
+		if (next->calls || next->jumps || !next->falls_through)
+			break;
+		if (next->member.moved && next->member.other == load->member.other)
+			return next->member.written && !next->member.offset;
+	}
+	return false;
+}
+
+bool machine_copied_member(const struct symbol *function, uint32_t *offset)
+{
+	instruction_list code = decode(function);
+	int found = 0;
+
+	vector_for_each(&code, load) {
+		const struct member *member = &load->member;
+
+		if (!member->moved || member->written || member->offset <= 0 ||
+		    !is_copied_out(load, code.items + code.count))
+			continue;
+		found += !found || *offset != member->offset;
+		*offset = member->offset;
+	}
+	free(code.items);
+	return found == 1;
+}
+
 bool machine_stored_constant(const struct symbol *function, uint32_t *value)
 {
 	instruction_list code = decode(function);
 	bool found = false;
 
 	vector_for_each(&code, instruction)
-		if (instruction->stores && !found) {
+		if (stores_constant(&instruction->member) && !instruction->member.offset &&
+		    !found) {
 			*value = instruction->constant;
 			found = true;
 		}
