@@ -8,95 +8,152 @@
 #define NCCL_ABSENT 0xffffffffu
 #define NCCL_COLLECTIVES 5
 
+/* The first versions with each of these. 22809 is 2.28.9. */
+enum {
+	NCCL_SINCE_SHARED_RESOURCES = 21800, /* older ones show only their calls */
+	NCCL_SINCE_ORDERED_OPS = 21803,	     /* the proxy gets a plan's ops by collective */
+	NCCL_SINCE_PROFILER = 22300,	     /* its hooks, and plans that list their tasks */
+	NCCL_SINCE_SINGLE_STEPS = 22400,     /* a step hook takes one step, not a range */
+	NCCL_SINCE_SEQUENCE = 22600,	     /* collectives are counted without a plugin */
+	NCCL_SINCE_STEP_SIZES = 22700,	     /* transSize is the last step's, not a total */
+};
+
 /*
- * X(name, struct, member path, bytes that are read, required).
- * An empty path asks for the size of the struct.
+ * X(name, struct, member path, bytes that are read, first minor version, last one).
+ * No bytes ask for a size. Outside its versions a field is NCCL_ABSENT.
+ * After a change here, run scripts/generate-nccl-layouts.
  */
 /* clang-format off */
 #define NCCL_FIELDS(X) \
-	X(info_func,          "ncclInfo", "coll", 4, true) \
-	X(info_input,         "ncclInfo", "sendbuff", 8, true) \
-	X(info_output,        "ncclInfo", "recvbuff", 8, true) \
-	X(info_count,         "ncclInfo", "count", 8, true) \
-	X(info_dtype,         "ncclInfo", "datatype", 4, true) \
-	X(info_root,          "ncclInfo", "root", 4, true) \
-	X(info_comm,          "ncclInfo", "comm", 8, true) \
-	X(comm_magic,         "ncclComm", "startMagic", 8, true) \
-	X(comm_hash,          "ncclComm", "commHash", 8, true) \
-	X(comm_rank,          "ncclComm", "rank", 4, true) \
-	X(comm_nranks,        "ncclComm", "nRanks", 4, true) \
-	X(comm_device,        "ncclComm", "cudaDev", 4, true) \
-	X(comm_bus_id,        "ncclComm", "busId", 8, true) \
-	X(comm_launched,      "ncclComm", "seqNumber", 8 * NCCL_COLLECTIVES, true) \
-	X(comm_shared,        "ncclComm", "sharedRes", 8, true) \
-	X(comm_proxy,         "ncclComm", "proxyState", 8, true) \
-	X(comm_local_rank,    "ncclComm", "localRank", 4, true) \
-	X(comm_top_ranks,     "ncclComm", "topParentRanks", 8, true) \
-	X(comm_top_locals,    "ncclComm", "topParentLocalRanks", 8, true) \
-	X(comm_channels,      "ncclComm", "channels", 8, true) \
-	X(channel_size,       "ncclChannel", "", 0, true) \
-	X(channel_peers,      "ncclChannel", "peers", 8, true) \
-	X(peer_send,          "ncclChannelPeer", "send", 8, true) \
-	X(connector_size,     "ncclConnector", "", 0, true) \
-	X(connector_proxy,    "ncclConnector", "proxyConn.tpRank", 4, true) \
-	X(shared_coll_base,   "ncclSharedResources", "collOpCount", 8, true) \
-	X(shared_p2p_bases,   "ncclSharedResources", "p2pOpCount", 8, true) \
-	X(proxy_thread,       "ncclProxyState", "progressState.thread", 8, true) \
-	X(plan_comm,          "ncclKernelPlan", "comm", 8, true) \
-	X(plan_next,          "ncclKernelPlan", "next", 8, true) \
-	X(plan_persistent,    "ncclKernelPlan", "persistent", 1, true) \
-	X(plan_deferred,      "ncclKernelPlan", "isHostCbEnq", 1, true) \
-	X(plan_colls,         "ncclKernelPlan", "collTaskQueue.head", 8, true) \
-	X(plan_p2ps,          "ncclKernelPlan", "p2pTaskQueue.head", 8, true) \
-	X(plan_ops,           "ncclKernelPlan", "proxyOpQueue.head", 8, true) \
-	X(coll_next,          "ncclTaskColl", "next", 8, true) \
-	X(coll_func,          "ncclTaskColl", "func", 4, true) \
-	X(coll_input,         "ncclTaskColl", "sendbuff", 8, true) \
-	X(coll_output,        "ncclTaskColl", "recvbuff", 8, true) \
-	X(coll_count,         "ncclTaskColl", "count", 8, true) \
-	X(coll_root,          "ncclTaskColl", "root", 4, true) \
-	X(coll_dtype,         "ncclTaskColl", "datatype", 4, true) \
-	X(coll_algo,          "ncclTaskColl", "algorithm", 1, true) \
-	X(coll_proto,         "ncclTaskColl", "protocol", 1, true) \
-	X(coll_channels,      "ncclTaskColl", "nChannels", 1, false) \
-	X(coll_max_channels,  "ncclTaskColl", "nMaxChannels", 1, false) \
-	X(p2p_next,           "ncclTaskP2p", "next", 8, true) \
-	X(p2p_func,           "ncclTaskP2p", "func", 4, true) \
-	X(p2p_called_func,    "ncclTaskP2p", "collAPI", 4, false) \
-	X(p2p_buffer,         "ncclTaskP2p", "buff", 8, true) \
-	X(p2p_count,          "ncclTaskP2p", "count", 8, true) \
-	X(p2p_dtype,          "ncclTaskP2p", "datatype", 4, true) \
-	X(p2p_peer,           "ncclTaskP2p", "root", 4, true) \
-	X(op_next,            "ncclProxyOp", "enqNext", 8, true) \
-	X(op_number,          "ncclProxyOp", "opCount", 8, true) \
-	X(op_peer,            "ncclProxyOp", "root", 4, true) \
-	X(op_channel,         "ncclProxyOp", "channelId", 1, true) \
-	X(op_pattern,         "ncclProxyOp", "pattern", 1, true) \
-	X(op_func,            "ncclProxyOp", "coll", 1, true) \
-	X(op_task,            "ncclProxyOp", "task", 8, true) \
-	X(args_subs,          "ncclProxyArgs", "subs", 8, true) \
-	X(args_number,        "ncclProxyArgs", "opCount", 8, true) \
-	X(args_slice_steps,   "ncclProxyArgs", "sliceSteps", 4, true) \
-	X(args_chunk_size,    "ncclProxyArgs", "chunkSize", 4, true) \
-	X(args_func,          "ncclProxyArgs", "coll", 1, true) \
-	X(args_waiter,        "ncclProxyArgs", "nextPeer", 8, true) \
-	X(sub_size,           "ncclProxySubArgs", "", 0, true) \
-	X(sub_connection,     "ncclProxySubArgs", "connection", 8, true) \
-	X(sub_channel,        "ncclProxySubArgs", "channelId", 4, true) \
-	X(sub_steps,          "ncclProxySubArgs", "nsteps", 4, true) \
-	X(sub_peer,           "ncclProxySubArgs", "peer", 4, true) \
-	X(sub_done,           "ncclProxySubArgs", "done", 4, true) \
-	X(sub_bytes,          "ncclProxySubArgs", "transSize", 8, true) \
-	X(connection_owner,   "ncclProxyConnection", "tpLocalRank", 4, true)
+	X(info_func,          "ncclInfo", "coll", 4, 18, NOW) \
+	X(info_input,         "ncclInfo", "sendbuff", 8, 18, NOW) \
+	X(info_output,        "ncclInfo", "recvbuff", 8, 18, NOW) \
+	X(info_count,         "ncclInfo", "count", 8, 18, NOW) \
+	X(info_dtype,         "ncclInfo", "datatype", 4, 18, NOW) \
+	X(info_root,          "ncclInfo", "root", 4, 18, NOW) \
+	X(info_comm,          "ncclInfo", "comm", 8, 18, NOW) \
+	X(comm_magic,         "ncclComm", "startMagic", 8, 21, NOW) \
+	X(comm_end_magic,     "ncclComm", "endMagic", 8, 21, NOW) \
+	X(comm_hash,          "ncclComm", "commHash", 8, 18, NOW) \
+	X(comm_rank,          "ncclComm", "rank", 4, 18, NOW) \
+	X(comm_nranks,        "ncclComm", "nRanks", 4, 18, NOW) \
+	X(comm_device,        "ncclComm", "cudaDev", 4, 18, NOW) \
+	X(comm_bus_id,        "ncclComm", "busId", 8, 18, NOW) \
+	X(comm_launched,      "ncclComm", "seqNumber", 8 * NCCL_COLLECTIVES, 26, NOW) \
+	X(comm_shared,        "ncclComm", "sharedRes", 8, 18, NOW) \
+	X(comm_proxy,         "ncclComm", "proxyState", 8, 18, NOW) \
+	X(comm_local_rank,    "ncclComm", "localRank", 4, 18, NOW) \
+	X(comm_top_ranks,     "ncclComm", "topParentRanks", 8, 18, NOW) \
+	X(comm_top_locals,    "ncclComm", "topParentLocalRanks", 8, 18, NOW) \
+	X(comm_channels,      "ncclComm", "channels", 8, 18, NOW) \
+	X(comm_graphs,        "ncclComm", "persistentRefs", 4, 18, 23) \
+	X(comm_colls,         "ncclComm", "planner.collTaskQueue.head", 8, 22, 22) \
+	X(channel_size,       "ncclChannel", "", 0, 18, NOW) \
+	X(channel_peers,      "ncclChannel", "peers", 8, 18, NOW) \
+	X(peer_send,          "ncclChannelPeer", "send", 8, 18, NOW) \
+	X(connector_size,     "ncclConnector", "", 0, 18, NOW) \
+	X(connector_proxy,    "ncclConnector", "proxyConn.tpRank", 4, 18, NOW) \
+	X(shared_coll_base,   "ncclSharedResources", "collOpCount", 8, 18, NOW) \
+	X(shared_p2p_bases,   "ncclSharedResources", "p2pOpCount", 8, 18, NOW) \
+	X(shared_owner,       "ncclSharedResources", "owner", 8, 18, 22) \
+	X(proxy_thread,       "ncclProxyState", "progressState.thread", 8, 18, NOW) \
+	X(proxy_rank,         "ncclProxyState", "tpRank", 4, 18, NOW) \
+	X(plan_comm,          "ncclKernelPlan", "comm", 8, 18, NOW) \
+	X(plan_next,          "ncclKernelPlan", "next", 8, 18, NOW) \
+	X(plan_persistent,    "ncclKernelPlan", "persistent", 1, 18, NOW) \
+	X(plan_deferred,      "ncclKernelPlan", "isHostCbEnq", 1, 24, NOW) \
+	X(plan_colls,         "ncclKernelPlan", "collTaskQueue.head", 8, 23, NOW) \
+	X(plan_p2ps,          "ncclKernelPlan", "p2pTaskQueue.head", 8, 23, NOW) \
+	X(plan_ops,           "ncclKernelPlan", "proxyOpQueue.head", 8, 22, NOW) \
+	X(plan_has_ops,       "ncclKernelPlan", "hasProxyOps", 1, 18, 22) \
+	X(plan_coll_count,    "ncclKernelPlan", "collOpCount", 4, 18, 22) \
+	X(plan_channel_count, "ncclKernelPlan", "channelUbound", 4, 18, 21) \
+	X(plan_channel_size,  "ncclKernelPlan", "channels[]", 0, 18, 21) \
+	X(coll_next,          "ncclTaskColl", "next", 8, 22, NOW) \
+	X(coll_func,          "ncclTaskColl", "func", 4, 22, NOW) \
+	X(coll_input,         "ncclTaskColl", "sendbuff", 8, 22, NOW) \
+	X(coll_output,        "ncclTaskColl", "recvbuff", 8, 22, NOW) \
+	X(coll_count,         "ncclTaskColl", "count", 8, 22, NOW) \
+	X(coll_root,          "ncclTaskColl", "root", 4, 22, NOW) \
+	X(coll_dtype,         "ncclTaskColl", "datatype", 4, 22, NOW) \
+	X(coll_algo,          "ncclTaskColl", "algorithm", 1, 22, NOW) \
+	X(coll_proto,         "ncclTaskColl", "protocol", 1, 22, NOW) \
+	X(coll_channels,      "ncclTaskColl", "nChannels", 1, 27, NOW) \
+	X(p2p_next,           "ncclTaskP2p", "next", 8, 23, NOW) \
+	X(p2p_func,           "ncclTaskP2p", "func", 4, 23, NOW) \
+	X(p2p_called_func,    "ncclTaskP2p", "collAPI", 4, 28, NOW) \
+	X(p2p_buffer,         "ncclTaskP2p", "buff", 8, 23, NOW) \
+	X(p2p_count,          "ncclTaskP2p", "count", 8, 23, NOW) \
+	X(p2p_dtype,          "ncclTaskP2p", "datatype", 4, 23, NOW) \
+	X(p2p_peer,           "ncclTaskP2p", "root", 4, 23, NOW) \
+	X(op_next,            "ncclProxyOp", "enqNext", 8, 18, NOW) \
+	X(op_number,          "ncclProxyOp", "opCount", 8, 18, NOW) \
+	X(op_peer,            "ncclProxyOp", "root", 4, 18, NOW) \
+	X(op_channel,         "ncclProxyOp", "channelId", 1, 18, NOW) \
+	X(op_pattern,         "ncclProxyOp", "pattern", 1, 18, NOW) \
+	X(op_proto,           "ncclProxyOp", "protocol", 1, 18, 19) \
+	X(op_func,            "ncclProxyOp", "coll", 1, 23, NOW) \
+	X(op_task,            "ncclProxyOp", "task", 8, 23, NOW) \
+	X(args_subs,          "ncclProxyArgs", "subs", 8, 18, NOW) \
+	X(args_sub_count,     "ncclProxyArgs", "nsubs", 4, 18, 22) \
+	X(args_state,         "ncclProxyArgs", "state", 4, 18, 22) \
+	X(args_number,        "ncclProxyArgs", "opCount", 8, 18, NOW) \
+	X(args_slice_steps,   "ncclProxyArgs", "sliceSteps", 4, 18, NOW) \
+	X(args_chunk_size,    "ncclProxyArgs", "chunkSize", 4, 18, NOW) \
+	X(args_func,          "ncclProxyArgs", "coll", 1, 23, NOW) \
+	X(args_waiter,        "ncclProxyArgs", "nextPeer", 8, 18, NOW) \
+	X(sub_size,           "ncclProxySubArgs", "", 0, 18, NOW) \
+	X(sub_connection,     "ncclProxySubArgs", "connection", 8, 18, NOW) \
+	X(sub_channel,        "ncclProxySubArgs", "channelId", 4, 18, NOW) \
+	X(sub_steps,          "ncclProxySubArgs", "nsteps", 4, 18, NOW) \
+	X(sub_peer,           "ncclProxySubArgs", "peer", 4, 18, NOW) \
+	X(sub_done,           "ncclProxySubArgs", "done", 4, 18, NOW) \
+	X(sub_bytes,          "ncclProxySubArgs", "transSize", 8, 23, NOW) \
+	X(connection_owner,   "ncclProxyConnection", "tpLocalRank", 4, 18, NOW) \
+	X(connection_net,     "ncclProxyConnection", "transportResources", 8, 18, 22) \
+	X(net_send_peer,      "sendNetResources", "tpRemoteRank", 4, 19, 22) \
+	X(net_recv_peer,      "recvNetResources", "tpRemoteRank", 4, 19, 22)
+
+/* Where some of those were in older versions. */
+#define NCCL_OLDER_FIELDS(X) \
+	X(comm_colls,         "ncclComm", "tasks.collQueue.head", 8, 18, 19) \
+	X(plan_ops,           "ncclKernelPlan", "channels[].proxyOpQueue.head", 8, 18, 21) \
+	X(coll_next,          "ncclTaskColl", "next", 8, 18, 19) \
+	X(coll_func,          "ncclTaskColl", "func", 4, 18, 19) \
+	X(coll_input,         "ncclTaskColl", "sendbuff", 8, 18, 19) \
+	X(coll_output,        "ncclTaskColl", "recvbuff", 8, 18, 19) \
+	X(coll_count,         "ncclTaskColl", "count", 8, 18, 19) \
+	X(coll_root,          "ncclTaskColl", "root", 4, 18, 19) \
+	X(coll_dtype,         "ncclTaskColl", "datatype", 4, 18, 19) \
+	X(coll_next,          "ncclInfo", "next", 8, 20, 21) \
+	X(coll_func,          "ncclInfo", "coll", 4, 20, 21) \
+	X(coll_input,         "ncclInfo", "sendbuff", 8, 20, 21) \
+	X(coll_output,        "ncclInfo", "recvbuff", 8, 20, 21) \
+	X(coll_count,         "ncclInfo", "count", 8, 20, 21) \
+	X(coll_root,          "ncclInfo", "root", 4, 20, 21) \
+	X(coll_dtype,         "ncclInfo", "datatype", 4, 20, 21) \
+	X(coll_algo,          "ncclInfo", "algorithm", 1, 20, 21) \
+	X(coll_proto,         "ncclInfo", "protocol", 1, 20, 21) \
+	X(coll_channels,      "ncclTaskColl", "nMaxChannels", 1, 22, 26) \
+	X(p2p_called_func,    "ncclTaskP2p", "func", 4, 23, 27) \
+	X(net_send_peer,      "sendResources", "tpRemoteRank", 4, 18, 18) \
+	X(net_recv_peer,      "recvResources", "tpRemoteRank", 4, 18, 18)
 /* clang-format on */
 
+/* Whether a layout has been compared with a live communicator. The probes move it on. */
+enum nccl_trust { NCCL_TRUSTED, NCCL_UNCHECKED, NCCL_MISMATCHED };
+
 struct nccl_layout {
-#define X(name, type, path, bytes, required) __u32 name;
+#define X(name, ...) __u32 name;
 	NCCL_FIELDS(X)
 #undef X
+	__u32 version;
+	__u32 trust;
 	/* Bits by ncclPattern_t: the plan's proxy ops that no probe will see run. */
 	__u32 unseen_patterns;
 	__u32 send_pattern;
+	/* From the plan's probe site to the variable ncclCudaLaunchBlocking. */
+	__s64 launch_blocking;
 };
 
 #endif

@@ -14,13 +14,42 @@ enum nccl_site {
 	NCCL_SITE_STEP_STATE,
 	NCCL_SITE_STEP_STOP,
 	NCCL_SITE_CONTROL,
+	NCCL_SITE_API, /* a public function of a build that shows only its calls */
+
+	/* Before the profiler. */
+	NCCL_SITE_STAGE_ALL, /* a communicator's collectives are about to go into plans */
+	NCCL_SITE_STAGE_ONE, /* one is going into a plan */
+	NCCL_SITE_BATCH_START,
+	NCCL_SITE_BATCH_STOP,
+
+	NCCL_SITE_MASK = 0x0f,
 	NCCL_SITE_SENDS = 0x80, /* a flag: the site is in the sending half of the proxy */
+};
+
+/* Above the mask, an API site has its function and a batch's site the register of its `args`. */
+#define NCCL_SITE_SHIFT 4
+#define NCCL_SITE_REGISTERS 8
+
+/* The numbering of functions in a build that shows only its calls. */
+enum nccl_api {
+	NCCL_API_BROADCAST,
+	NCCL_API_REDUCE,
+	NCCL_API_ALL_GATHER,
+	NCCL_API_REDUCE_SCATTER,
+	NCCL_API_ALL_REDUCE,
+	NCCL_API_SEND,
+	NCCL_API_RECV,
+	NCCL_API_ALL_TO_ALL,
+	NCCL_API_SCATTER,
+	NCCL_API_GATHER,
+	NCCL_APIS
 };
 
 enum nccl_record_kind {
 	NCCL_RECORD_CALL,
 	NCCL_RECORD_COLL,
 	NCCL_RECORD_P2P,
+	NCCL_RECORD_STAGED_COLL,
 	NCCL_RECORD_PLANNED_OP,
 	NCCL_RECORD_PLAN,
 	NCCL_RECORD_OP_START,
@@ -59,19 +88,28 @@ struct nccl_call_record {
 
 struct nccl_task_record {
 	struct record_header header;
-	__u64 address;
+	__u64 address; /* for a staged one, that of its plan or else its communicator */
 	struct nccl_arguments arguments;
 	__u32 called_func; /* differs from arguments.func where a call was split into sends */
+	__u32 position;	   /* among those staged at that address */
 	__u8 algo, proto, channels;
 };
 
-/* One for each collective that has proxy ops, and one for each op of a send or a receive. */
+#define NCCL_UNKNOWN_CHOICE 0xff /* of algorithm or protocol */
+
+/* Before the profiler an op names no task, so a position in the plan stands for its address. */
+#define NCCL_NTH_TASK(position) (2 * (__u64)(position) + 2)
+
+/*
+ * One for each op of a send or a receive. One for each collective that has proxy ops, or up to
+ * 2.21 for each of its channels.
+ */
 struct nccl_planned_op_record {
 	struct record_header header;
 	__u64 task;
 	__u64 number;
 	__s32 peer;
-	__u8 channel, func;
+	__u8 channel, func, pattern, proto;
 };
 
 /* Follows the plan's tasks and planned ops, from the same thread. */
@@ -84,7 +122,15 @@ struct nccl_plan_record {
 	__u8 persistent;		  /* belongs to a CUDA graph */
 	__u8 deferred;			  /* uploaded by a CUDA callback, not by the launcher */
 	__u8 last;			  /* of the plans that its calls gave */
+
+	/* Before the profiler. */
+	__u8 ops_hidden; /* it has some, but a CUDA callback may have freed them already */
+	__u8 borrows;	 /* the communicator uses a parent's connections */
+	__u32 collectives;
+	__u64 address;
 };
+
+#define NCCL_UNKNOWN_BYTES (~0ull)
 
 struct nccl_op_record {
 	struct record_header header;

@@ -1,14 +1,16 @@
 """Compares a trace with NCCL's own account of the same run, as the oracle plugin wrote it.
 
 Both are brought to one form, a tree of Nodes for each group. Every way in which that rewrites
-NCCL's account is in this file, and docs/testing.md lists them.
+NCCL's account is in this file, and docs/nccl.md lists them.
 """
 
 import collections
 import dataclasses
 import itertools
 import json
+import time
 
+from gpu_account import kernels_of
 from harness import nanoseconds
 
 ELEMENT_BYTES = {"int8": 1, "bfloat16": 2, "float16": 2, "float32": 4, "int64": 8, "float64": 8}
@@ -33,6 +35,8 @@ class Node:
     children: list
     # By role. A trace gives a time; NCCL gives a line of its log, or None if it wrote none.
     times: dict
+    # Fields that a trace may lack.
+    optional: tuple = ()
 
     def without_times(self):
         return (self.name, self.fields, [child.without_times() for child in self.children])
@@ -72,7 +76,9 @@ class Log:
 class Account:
     """What NCCL reported on all ranks of a job that passed `dtype` to every call."""
 
-    def __init__(self, directory, job, dtype="float32"):
+    def __init__(self, directory, job, nccl=None, dtype="float32"):
+        """`nccl` matters only before 2.26."""
+        self.version = nccl.version if nccl else 22600
         self.logs = [Log(directory / f"oracle.{pid}.jsonl") for pid in job.rank_pids]
         self.dtype = dtype
         self.members = collections.defaultdict(set)
@@ -107,38 +113,47 @@ class Account:
         if event["kind"] == "p2p":
             fields["peer"] = event["peer"]
         else:
-            fields.update(seq=event["position"], op_seq=event["seq"], channels=event["channels"])
+            fields["channels"] = event["channels"]
+            # Older versions count collectives only for a plugin. test_spans.py checks `index`.
+            if self.version >= 22600:
+                fields.update(seq=event["position"], op_seq=event["seq"])
             fields.update(algo=event["algo"].upper(), proto=event["proto"].upper())
         if func in ("Broadcast", "Reduce"):
             fields["root"] = event["root"]
 
-        ops = [] if detail == "coll" else [self.op(op, detail) for op in event["children"]]
+        # 2.23 counts the raw steps that make up one transfer.
+        sliced = func in ("AllReduce", "AllGather", "ReduceScatter")
+        sliced = sliced and (fields["algo"], fields["proto"]) == ("RING", "SIMPLE")
+        raw = 2 if sliced and self.version < 22400 else 1
+        ops = [] if detail == "coll" else [self.op(op, detail, raw) for op in event["children"]]
         fields["timing"] = "network" if ops else "launch"
         # One probe hit covers a plan, so all its tasks are launched when the first one is.
         return Node(f"nccl{func}", fields, in_link_order(ops), {"launch": group["children"][0]})
 
-    def op(self, event, detail):
-        fields = {key: event[key] for key in ("channel", "peer", "steps")}
-        fields["chunk_size"] = event["chunk_bytes"]
+    def op(self, event, detail, raw):
+        fields = {key: event[key] for key in ("channel", "peer")}
+        fields.update(steps=event["steps"] // raw, chunk_size=event["chunk_bytes"] * raw)
         totals = [state["bytes"] for state in event["states"] if "bytes" in state]
         start = event
         if totals:
-            # 2.26 reports a running total, which it does not reset between ops.
+            # Up to 2.26 it is a running total, which is not reset between ops.
             fields["bytes"] = totals[-1] - totals[0]
         else:
             # From 2.27 an op's event begins when it is queued, and each step has its own size.
             start = next(iter(event["states"]), None)
             if detail == "step" or event["steps"] == 1:
                 fields["bytes"] = sum(map(step_bytes, event["children"]))
-        steps = event["children"] if detail == "step" else []
-        phases = [phase for step in steps for phase in self.phases(step, event["channel"])]
+        steps = event["children"][::raw] if detail == "step" else []
+        phases = [phase for step in steps for phase in self.phases(step, event["channel"], raw)]
         name = "Send" if event["send"] else "Recv"
-        return Node(name, fields, phases, {"start": start, "end": event["stop"]})
+        # A total that has never been written may lie on a page that a probe cannot bring in.
+        optional = ("bytes",) if totals[:1] == [0] and detail == "proxy" else ()
+        return Node(name, fields, phases, {"start": start, "end": event["stop"]}, optional)
 
-    def phases(self, step, channel):
+    def phases(self, step, channel, raw):
         # SendPeerWait is not probed, so SendGpuWait runs on through it.
         states = [state for state in step["states"] if state["state"] in PHASES]
-        fields = {"channel": channel, "step": step["step"]}
+        fields = {"channel": channel, "step": step["step"] // raw}
         return [
             Node(PHASES[state["state"]], fields, [], {"start": state, "end": end})
             for state, end in zip(states, [*states[1:], step["stop"]], strict=False)
@@ -158,7 +173,12 @@ class Account:
 
 def has_begun_a_step(directory, job, seq):
     """Whether each proxy op of rank 0's collective `seq` is under way, by NCCL's account."""
-    log = Log(directory / f"oracle.{job.rank_pids[0]}.jsonl")
+    path = directory / f"oracle.{job.rank_pids[0]}.jsonl"
+    if not path.exists():
+        # Before the profiler nothing tells, so the proxy is given a second from the launch.
+        kernels = kernels_of(directory, job.rank_pids[0])
+        return seq < len(kernels) and time.monotonic_ns() - kernels[seq].launch_ns > 1e9
+    log = Log(path)
     ops = [op for coll in log.of_kind("coll") if coll["seq"] == seq for op in coll["children"]]
     return ops and all(op["children"] for op in ops)
 
@@ -170,7 +190,7 @@ def step_bytes(step):
 
 def node_of(span, origin_ns):
     """The same form for a span. Any key that is not removed here must match NCCL's account."""
-    unchecked = ("id", "parent", "lib", "call", "queued_us")
+    unchecked = ("id", "parent", "lib", "call", "queued_us", "index")
     fields = {key: value for key, value in span.args.items() if key not in unchecked}
     children = [node_of(child, origin_ns) for child in span.children]
     times = {"start": origin_ns + span.start, "end": origin_ns + span.end}
@@ -206,7 +226,8 @@ def lead_ns(time_ns, line):
 
 def compare(ours, theirs):
     """Checks two trees field by field. Returns by how much each of our times leads NCCL's."""
-    assert (ours.name, ours.fields) == (theirs.name, theirs.fields)
+    excused = {key: theirs.fields[key] for key in theirs.optional}
+    assert (ours.name, excused | ours.fields) == (theirs.name, theirs.fields)
     assert [node.name for node in ours.children] == [node.name for node in theirs.children]
     leads = [lead_ns(ours.times[role], line) for role, line in theirs.times.items() if line]
     for pair in zip(ours.children, theirs.children, strict=True):

@@ -1,11 +1,16 @@
-"""commbpf's spans against what NCCL tells a profiler plugin in the same run."""
+"""commbpf's spans against what NCCL tells a profiler plugin in the same run.
 
+Versions that have no plugins are compared with what crossed the simulated GPU.
+"""
+
+import bisect
 import statistics
 import time
 
 import pytest
 from account import Account, anonymous, compare, launched_since, lead_ns, traced_groups
-from harness import every_op
+from gpu_account import compare_with_kernel, kernels_of, launch_ns
+from harness import COLLECTIVES, every_op
 
 DETAILS = ("coll", "proxy", "step")
 
@@ -30,6 +35,17 @@ WORKLOADS = {
 }
 
 
+def has_plugins(nccl):
+    return nccl.version >= 22300
+
+
+def in_the_syntax_of(nccl, environment):
+    """Before 2.24 there is one algorithm for all, and those that lack it fall back to the ring."""
+    if nccl.version >= 22400:
+        return environment
+    return {name: value.removeprefix("ring;allreduce:") for name, value in environment.items()}
+
+
 def for_a_full_account(nccl):
     """Turns off what NCCL hides from a plugin. test_spans.py checks those cases by arithmetic."""
     if 22700 <= nccl.version < 22800:
@@ -41,22 +57,46 @@ def for_a_full_account(nccl):
     return {}
 
 
+def check_against_the_gpu(lab, job, nccl, trace, detail, shares=False):
+    """Each process's groups are its kernels, one for one."""
+    assert trace.end["lost"] == 0
+    assert all("parent" in span.args for span in trace.of("coll", "p2p", "proxy", "step"))
+    for rank, pid in enumerate(job.rank_pids):
+        groups = trace.of("group", rank=rank)
+        kernels = [k for k in kernels_of(lab.directory, pid) if k.launch_ns > trace.origin_ns]
+        assert kernels
+        for group, kernel in zip(groups, kernels, strict=True):
+            borrows = shares and group.args["comm"] != groups[0].args["comm"]
+            compare_with_kernel(group, kernel, nccl, detail, borrows)
+            assert kernel.launch_ns < launch_ns(trace, group)
+        for group, following in zip(groups, kernels[1:], strict=False):
+            assert launch_ns(trace, group) < following.launch_ns
+
+
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_spans_equal_nccls_account(lab, nccl, workload):
     arguments, environment = WORKLOADS[workload]
-    arguments += f" --op {every_op(nccl)} --check --warmup 1 --iters 2"
-    environment = environment | for_a_full_account(nccl)
+    # Up to 2.21 the GPU cannot tell two sends of adjacent buffers from the halves of one.
+    adjacent = "--group" in arguments and nccl.version < 22200
+    ops = f"{COLLECTIVES},alltoall" if adjacent else every_op(nccl)
+    arguments += f" --op {ops} --check --warmup 1 --iters 2"
+    environment = in_the_syntax_of(nccl, environment) | for_a_full_account(nccl)
 
     job = lab.job(nccl, f"{arguments} --oracle {lab.directory}", **environment)
     tracers = {detail: lab.attach(job, "--detail", detail) for detail in DETAILS}
     job.run().finish()
-    account = Account(lab.directory, job)
+    if not has_plugins(nccl):
+        for detail, tracer in tracers.items():
+            shares = "--split-share" in arguments
+            check_against_the_gpu(lab, job, nccl, tracer.trace(), detail, shares)
+        return
+    account = Account(lab.directory, job, nccl)
     ranks = range(len(job.rank_pids))
 
     leads = []
     for detail, tracer in tracers.items():
         trace = tracer.trace()
-        assert trace.end["lost"] == 0
+        assert trace.end["lost"] == 0, tracer.output
         assert all("parent" in span.args for span in trace.of("coll", "p2p", "proxy", "step"))
         for rank in ranks:
             theirs = launched_since(account.groups(rank, detail), trace.origin_ns)
@@ -80,6 +120,18 @@ def test_spans_equal_nccls_account(lab, nccl, workload):
         assert anonymous(traced_groups(unaided, rank)) == anonymous(theirs)
 
 
+def check_an_excerpt_against_the_gpu(lab, job, nccl, trace, detail):
+    for rank, pid in enumerate(job.rank_pids):
+        kernels, groups = kernels_of(lab.directory, pid), trace.of("group", rank=rank)
+        # The first group's calls may have been missed, and with them some of its tasks.
+        after = bisect.bisect([k.launch_ns for k in kernels], launch_ns(trace, groups[0]))
+        pairs = zip(groups[1:], kernels[after:], strict=False)
+        finished = [pair for pair in pairs if not pair[0].args.get("unfinished")]
+        for group, kernel in finished:
+            compare_with_kernel(group, kernel, nccl, detail)
+        assert len(finished) >= 3 * len(every_op(nccl).split(","))
+
+
 @pytest.mark.parametrize("detail", ["proxy", "step"])
 def test_attaching_and_detaching_amid_traffic(lab, nccl, detail):
     arguments = f"--op {every_op(nccl)} --size 2M --count 2 --check --iters 0"
@@ -93,7 +145,10 @@ def test_attaching_and_detaching_amid_traffic(lab, nccl, detail):
     trace = tracer.stop()
     job.run_on(2)
     job.kill()
-    account = Account(lab.directory, job)
+    if not has_plugins(nccl):
+        check_an_excerpt_against_the_gpu(lab, job, nccl, trace, detail)
+        return
+    account = Account(lab.directory, job, nccl)
 
     for rank in (0, 1):
         ours = traced_groups(trace, rank)
@@ -117,22 +172,48 @@ def test_types_and_counts_are_the_callers(lab, nccl, dtype):
     job = lab.job(nccl, f"{arguments} --oracle {lab.directory}", **for_a_full_account(nccl))
     tracer = lab.attach(job)
     job.run().finish()
-    trace, account = tracer.trace(), Account(lab.directory, job, dtype)
+    trace = tracer.trace()
 
     assert {(task.args["dtype"], task.args["bytes"]) for task in trace.of("coll", "p2p")} == {
         (dtype, 8192)
     }
+    if not has_plugins(nccl):
+        check_against_the_gpu(lab, job, nccl, trace, "proxy")
+        return
+    account = Account(lab.directory, job, nccl, dtype)
     theirs = launched_since(account.groups(0, "proxy"), trace.origin_ns)
     for pair in zip(traced_groups(trace, 0), theirs, strict=True):
         compare(*pair)
 
 
+def test_ranks_that_share_a_process_each_have_their_own_spans(lab, nccl):
+    arguments = f"--ranks 4 --ranks-per-process 2 --op {COLLECTIVES},sendrecv,alltoall --root 1"
+    arguments += f" --size 300K --check --warmup 1 --iters 2 --oracle {lab.directory}"
+    job = lab.job(nccl, arguments, NCCL_ALLGATHERV_ENABLE="0")
+    tracer = lab.attach(job, "--detail", "step")
+    job.run().finish()
+    trace = tracer.trace()
+
+    assert trace.end["lost"] == 0 and len(trace.processes) == 2
+    assert all("parent" in span.args for span in trace.of("coll", "p2p", "proxy", "step"))
+    for rank, pid in enumerate(job.rank_pids):
+        groups = [group for group in trace.of("group") if group.args["rank"] == rank]
+        kernels = [k for k in kernels_of(lab.directory, pid) if k.launch_ns > trace.origin_ns]
+        assert {trace.processes[group.pid]["pid"] for group in groups} == {pid}
+        for pair in zip(groups, (k for k in kernels if k.rank == rank), strict=True):
+            compare_with_kernel(*pair, nccl, "step")
+    for task in trace.of("coll", "p2p"):
+        assert trace.by_id[task.args["call"]].args["rank"] == task.args["rank"]
+
+
 def test_idle_sleep_and_append_equal_nccls_account(lab, nccl):
+    if not has_plugins(nccl):
+        pytest.skip("NCCL gives no account of these before 2.23; test_spans.py counts them")
     arguments = f"--size 1K --warmup 1 --iters 5 --pause-ms 20 --oracle {lab.directory}"
     job = lab.job(nccl, arguments, NCCL_ORACLE_MASK="0x3f")
     tracer = lab.attach(job, "--detail", "step")
     job.run().finish()
-    trace, account = tracer.trace(), Account(lab.directory, job)
+    trace, account = tracer.trace(), Account(lab.directory, job, nccl)
 
     for rank in (0, 1):
         for name in ("Idle", "Sleep", "Append"):

@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+import pytest
 from account import has_begun_a_step
 from harness import COLLECTIVES, every_op, report
 
@@ -31,11 +32,14 @@ def test_identity_is_right_although_initialisation_was_missed(lab, nccl):
             members[comm["comm"]].append(rank)
             assert (comm["device"], comm["bus_id"]) == (rank % 2, f"c0de:0{1 + rank % 2}:00.0")
             numbers = [
-                (coll.args["seq"], coll.args["op_seq"])
+                {key: coll.args[key] for key in ("seq", "op_seq", "index") if key in coll.args}
                 for coll in trace.of("coll", rank=rank)
                 if coll.args["comm"] == comm["comm"]
             ]
-            assert numbers == [(6, 3), (7, 3), (8, 4), (9, 4)]
+            if nccl.version >= 22600:
+                assert numbers == [{"seq": seq, "op_seq": seq // 2} for seq in range(6, 10)]
+            else:
+                assert numbers == [{"index": index} for index in range(4)]
     assert sorted(members.values()) == [[0, 1, 2, 3], [0, 2], [1, 3]]
     assert {row["members"] for row in report(trace.path)["ops"]} == {"0-3", "0,2", "1,3"}
 
@@ -70,6 +74,8 @@ def pieces_of(op, rank):
 
 
 def test_ops_carry_what_the_algorithm_must_send(lab, nccl):
+    if nccl.version < 22300:
+        pytest.skip("NCCL's proxy does not count bytes before 2.23")
     ranks, size = 4, 2**19
     arguments = f"--ranks {ranks} --size {size} --op {COLLECTIVES},alltoall --warmup 1 --iters 1"
     trace = lab.trace(nccl, arguments, "--detail", "step", NCCL_ALGO="Ring", NCCL_PROTO="Simple")
@@ -92,6 +98,17 @@ def test_ops_carry_what_the_algorithm_must_send(lab, nccl):
         for op in task.children:
             assert (op.name.lower(), op.args["peer"]) == (task.args["op"], task.args["peer"])
             assert len(op.children) == op.args["steps"] * (2 if op.name == "Send" else 3)
+
+
+def test_the_proxy_sleeps_through_pauses_and_appends_every_op(lab, nccl):
+    trace = lab.trace(nccl, "--size 1K --warmup 1 --iters 5 --pause-ms 100", "--detail", "step")
+
+    for rank in (0, 1):
+        activities, ops = trace.of("ctrl", rank=rank), trace.of("proxy", rank=rank)
+        assert sum(span.args.get("appended", 0) for span in activities) == len(ops) == 2 * 5
+        sleeps = [span for span in activities if span.name == "Sleep" and span.whole]
+        assert sum(sleep.end - sleep.start > 50e6 for sleep in sleeps) >= 4
+        assert not any(op.start < sleep.start < op.end for op in ops for sleep in sleeps)
 
 
 def test_ranks_that_share_memory_show_only_launches(lab, nccl):

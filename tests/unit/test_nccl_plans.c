@@ -348,6 +348,7 @@ TEST(short_records_and_unknown_kinds_are_ignored)
 		[NCCL_RECORD_CALL] = sizeof(struct nccl_call_record),
 		[NCCL_RECORD_COLL] = sizeof(struct nccl_task_record),
 		[NCCL_RECORD_P2P] = sizeof(struct nccl_task_record),
+		[NCCL_RECORD_STAGED_COLL] = sizeof(struct nccl_task_record),
 		[NCCL_RECORD_PLANNED_OP] = sizeof(struct nccl_planned_op_record),
 		[NCCL_RECORD_PLAN] = sizeof(struct nccl_plan_record),
 		[NCCL_RECORD_OP_START] = sizeof(struct nccl_op_record),

@@ -27,6 +27,7 @@ enum span_number {
 	SPAN_NRANKS,
 	SPAN_SEQ,
 	SPAN_OP_SEQ,
+	SPAN_INDEX,
 	SPAN_COUNT,
 	SPAN_BYTES,
 	SPAN_ROOT,

@@ -1,97 +1,57 @@
+/* Chooses how much of a build can be traced, and from what knowledge. */
 #include "libs/nccl/build.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "libs/nccl/known_builds.h"
+#include "libs/nccl/abi.h"
+#include "libs/nccl/public.h"
 #include "libs/nccl/sites.h"
-#include "target/debuginfo.h"
-#include "target/machine.h"
 #include "util/text.h"
 
-/* Before this, collectives have no sequence number and proxy ops no task. */
-enum { OLDEST_VERSION = 22600 };
+#define CALLS_ONLY ", so only its calls are traced; "
+#define USE_FULL_BUILD "install its debug file, or use a build that has DWARF"
 
-#define USE_FULL_BUILD "use a build with symbols and debug information, such as conda-forge's"
-
-static const struct field {
-	size_t position; /* in struct nccl_layout */
-	const char *type, *path;
-	unsigned bytes;
-	bool required;
-} fields[] = {
-#define X(name, type, path, bytes, required) \
-	{ offsetof(struct nccl_layout, name), type, path, bytes, required },
-	NCCL_FIELDS(X)
-#undef X
-};
-
-static bool take_field(const struct field *field, const struct member_query *answer,
-		       struct nccl_layout *layout, struct error *error)
+static bool find_abi(const struct binary *binary, struct nccl_build *build, struct error *why)
 {
-	uint32_t *value = (uint32_t *)((char *)layout + field->position);
-	uint64_t bits = *field->path ? answer->bit_offset : answer->bits;
+	const struct binary *source = binary->debug_file;
+	struct error what;
 
-	*value = NCCL_ABSENT;
-	if (!answer->bits && !field->required)
+	if (!source || !binary_has_section(source, "debug_info"))
+		source = binary;
+	switch (nccl_abi_from_dwarf(source, build->version, &build->abi, &what)) {
+	case NCCL_DWARF_READ:
+		strcpy(build->base.basis, source == binary ? "dwarf" : "debug_file");
 		return true;
-	/* A wider field is read by its low bytes. */
-	if (!answer->bits || answer->bits < 8 * field->bytes || bits % 8 || bits / 8 >= NCCL_ABSENT)
-		return fail(error, "has an unfamiliar struct %s (%s); use a newer commbpf",
-			    field->type, *field->path ? field->path : "size");
-	*value = bits / 8;
-	return true;
-}
-
-static bool read_abi(const struct binary *binary, struct nccl_build *build, struct error *error)
-{
-	struct member_query members[ARRAY_SIZE(fields)];
-	struct enumerator_query enumerators[] = {
-#define X(name, enumerator, needed) { enumerator, .required = (needed) },
-		NCCL_CONSTANTS(X)
-#undef X
-	};
-	struct debuginfo_queries queries = { members, ARRAY_SIZE(members), enumerators,
-					     ARRAY_SIZE(enumerators) };
-
-	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-		members[i] =
-			(struct member_query){ .type = fields[i].type, .path = fields[i].path };
-	if (!debuginfo_answer(binary, &queries))
-		return nccl_known_abi(binary, &build->abi) ||
-		       fail(error, "has no debug information; " USE_FULL_BUILD);
-
-	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-		if (!take_field(&fields[i], &members[i], &build->abi.layout, error))
-			return false;
-	for (size_t i = 0; i < ARRAY_SIZE(enumerators); i++) {
-		const struct enumerator_query *answer = &enumerators[i];
-
-		if (answer->found ? answer->value >= 64 : answer->required)
-			return fail(error, "has an unfamiliar %s; use a newer commbpf",
-				    answer->name);
-		build->abi.constants[i] = answer->found ? answer->value : NCCL_ABSENT;
+	case NCCL_DWARF_UNFAMILIAR:
+		return fail(why, "has an unfamiliar %s" CALLS_ONLY "use a newer commbpf",
+			    what.text);
+	case NCCL_DWARF_MISSING:
+		break;
 	}
+	if (!nccl_abi_from_table(build->version, &build->abi))
+		return fail(why, "has no usable DWARF and is not in commbpf's table" CALLS_ONLY
+					 USE_FULL_BUILD);
+	strcpy(build->base.basis, "table");
+	build->abi.layout.trust = NCCL_UNCHECKED;
 	return true;
 }
 
 /* Settles what the probes would otherwise have to decide on every hit. */
-static void complete_layout(struct nccl_abi *abi, enum detail detail)
+static void complete_layout(struct nccl_build *build)
 {
 	/* CollNet, which also carries NVLS between nodes, and the profiler's ops have no hooks. */
 	static const enum nccl_constant unseen[] = { NCCL_PATTERN_CHAIN, NCCL_PATTERN_DIRECT,
 						     NCCL_PATTERN_NVLS, NCCL_PATTERN_PROFILER };
-	struct nccl_layout *layout = &abi->layout;
+	const uint32_t *constants = build->abi.constants;
+	struct nccl_layout *layout = &build->abi.layout;
 
+	layout->version = build->version;
 	for (size_t i = 0; i < ARRAY_SIZE(unseen); i++)
-		if (abi->constants[unseen[i]] < 32)
-			layout->unseen_patterns |= 1u << abi->constants[unseen[i]];
-	layout->send_pattern = abi->constants[NCCL_PATTERN_SEND];
-	if (layout->coll_channels == NCCL_ABSENT)
-		layout->coll_channels = layout->coll_max_channels;
-	if (layout->p2p_called_func == NCCL_ABSENT)
-		layout->p2p_called_func = layout->p2p_func;
-	if (detail == DETAIL_COLL)
+		if (constants[unseen[i]] < 32)
+			layout->unseen_patterns |= 1u << constants[unseen[i]];
+	layout->send_pattern = constants[NCCL_PATTERN_SEND];
+	if (build->base.detail == DETAIL_COLL)
 		layout->plan_ops = NCCL_ABSENT;
 }
 
@@ -111,30 +71,25 @@ static void read_words(const struct binary *binary, const char *table, char (*wo
 	}
 }
 
-static bool read_version(const struct binary *binary, struct nccl_build *build)
+/* Fails if only the calls can be traced. It may also succeed with a limitation. */
+static bool examine_internals(const struct binary *binary, enum detail detail,
+			      struct nccl_build *build, struct error *limitation)
 {
-	struct symbol function;
-
-	if (!binary_find_symbol(binary, NCCL_VERSION_FUNCTION, &function) ||
-	    !machine_stored_constant(&function, &build->version))
-		return false;
-	snprintf(build->base.version, sizeof(build->base.version), "%u.%u.%u",
-		 build->version / 10000, build->version / 100 % 100, build->version % 100);
-	return true;
-}
-
-static bool examine(const struct binary *binary, enum detail detail, struct nccl_build *build,
-		    struct error *error)
-{
-	if (build->version < OLDEST_VERSION)
-		return fail(error, "is too old; use 2.26 or later");
+	if (build->version < NCCL_SINCE_SHARED_RESOURCES)
+		return fail(limitation, "is too old" CALLS_ONLY "use 2.18 or later");
 	if (!binary_has_symtab(binary))
-		return fail(error, "is stripped; " USE_FULL_BUILD);
-	if (!read_abi(binary, build, error) || !nccl_find_sites(binary, detail, build, error))
+		return fail(limitation, "is stripped" CALLS_ONLY USE_FULL_BUILD);
+	if (!find_abi(binary, build, limitation))
 		return false;
-	complete_layout(&build->abi, detail);
-	build->base.detail = detail;
-	strcpy(build->base.basis, "dwarf");
+	if (!nccl_find_sites(binary, detail, build))
+		return fail(limitation, "lacks the functions that commbpf probes" CALLS_ONLY
+					"use NVIDIA's or conda-forge's build");
+	if (build->base.detail < detail)
+		fail(limitation,
+		     "has no safe place for the %s probes, so it is traced at --detail %s; use "
+		     "NVIDIA's or conda-forge's build",
+		     detail_names[build->base.detail + 1], detail_names[build->base.detail]);
+	complete_layout(build);
 	read_words(binary, "ncclAlgoStr", build->algorithms, NCCL_ALGORITHMS);
 	read_words(binary, "ncclProtoStr", build->protocols, NCCL_PROTOCOLS);
 	return true;
@@ -144,9 +99,21 @@ bool nccl_examine(const struct binary *binary, enum detail detail, struct build 
 		  struct error *error)
 {
 	struct nccl_build *build = (struct nccl_build *)base;
+	struct error limitation = { "" };
 
-	if (!read_version(binary, build))
-		return fail(error, "its NCCL does not show its version; " USE_FULL_BUILD);
-	return examine(binary, detail, build, error) ||
-	       fail(error, "its NCCL %s %s", base->version, error->text);
+	/* Libraries that only borrow NCCL's names give their own version, or ask for NCCL's. */
+	if (!nccl_read_version(binary, &build->version) || build->version / 10000 != 2)
+		return fail(error, "its NCCL does not show a version of NCCL 2; use NVIDIA's or "
+				   "conda-forge's build");
+	snprintf(base->version, sizeof(base->version), "2.%u.%u", build->version / 100 % 100,
+		 build->version % 100);
+	if (!examine_internals(binary, detail, build, &limitation) &&
+	    !nccl_examine_public(binary, build))
+		return fail(error,
+			    "its NCCL %s shows neither its layouts nor its public "
+			    "functions; " USE_FULL_BUILD,
+			    base->version);
+	snprintf(base->limitation, sizeof(base->limitation), "%.*s",
+		 (int)sizeof(base->limitation) - 1, limitation.text);
+	return true;
 }

@@ -7,55 +7,81 @@
 
 #define NCCL_VERSION_FUNCTION "ncclGetVersion"
 
-/* X(name, enumerator, required). Functions, types and states each stand together. */
+/*
+ * X(name, enumerator, first minor version, last one). ANY is for one that a build may lack.
+ * Functions, types and states each stand together.
+ * After a change here, run scripts/generate-nccl-layouts.
+ */
 /* clang-format off */
 #define NCCL_CONSTANTS(X) \
-	X(NCCL_BROADCAST,        "ncclFuncBroadcast", true) \
-	X(NCCL_REDUCE,           "ncclFuncReduce", true) \
-	X(NCCL_ALL_GATHER,       "ncclFuncAllGather", true) \
-	X(NCCL_REDUCE_SCATTER,   "ncclFuncReduceScatter", true) \
-	X(NCCL_ALL_REDUCE,       "ncclFuncAllReduce", true) \
-	X(NCCL_SEND,             "ncclFuncSend", true) \
-	X(NCCL_RECV,             "ncclFuncRecv", true) \
-	X(NCCL_ALL_TO_ALL,       "ncclFuncAlltoAll", false) \
-	X(NCCL_SCATTER,          "ncclFuncScatter", false) \
-	X(NCCL_GATHER,           "ncclFuncGather", false) \
-	X(NCCL_PUT_SIGNAL,       "ncclFuncPutSignal", false) \
-	X(NCCL_SIGNAL,           "ncclFuncSignal", false) \
-	X(NCCL_WAIT_SIGNAL,      "ncclFuncWaitSignal", false) \
-	X(NCCL_INT8,             "ncclInt8", true) \
-	X(NCCL_UINT8,            "ncclUint8", true) \
-	X(NCCL_INT32,            "ncclInt32", true) \
-	X(NCCL_UINT32,           "ncclUint32", true) \
-	X(NCCL_INT64,            "ncclInt64", true) \
-	X(NCCL_UINT64,           "ncclUint64", true) \
-	X(NCCL_FLOAT16,          "ncclFloat16", true) \
-	X(NCCL_FLOAT32,          "ncclFloat32", true) \
-	X(NCCL_FLOAT64,          "ncclFloat64", true) \
-	X(NCCL_BFLOAT16,         "ncclBfloat16", false) \
-	X(NCCL_FLOAT8_E4M3,      "ncclFloat8e4m3", false) \
-	X(NCCL_FLOAT8_E5M2,      "ncclFloat8e5m2", false) \
-	X(NCCL_SEND_GPU_WAIT,    "ncclProfilerProxyStepSendGPUWait", true) \
-	X(NCCL_SEND_WAIT,        "ncclProfilerProxyStepSendWait", true) \
-	X(NCCL_RECV_WAIT,        "ncclProfilerProxyStepRecvWait", true) \
-	X(NCCL_RECV_FLUSH_WAIT,  "ncclProfilerProxyStepRecvFlushWait", true) \
-	X(NCCL_RECV_GPU_WAIT,    "ncclProfilerProxyStepRecvGPUWait", true) \
-	X(NCCL_SEND_PEER_WAIT,   "ncclProfilerProxyStepSendPeerWait_v4", false) \
-	X(NCCL_IDLE,             "ncclProfilerProxyCtrlIdle", true) \
-	X(NCCL_ACTIVE,           "ncclProfilerProxyCtrlActive", true) \
-	X(NCCL_SLEEP,            "ncclProfilerProxyCtrlSleep", true) \
-	X(NCCL_WAKEUP,           "ncclProfilerProxyCtrlWakeup", true) \
-	X(NCCL_APPEND,           "ncclProfilerProxyCtrlAppend", true) \
-	X(NCCL_APPEND_END,       "ncclProfilerProxyCtrlAppendEnd", true) \
-	X(NCCL_PATTERN_SEND,     "ncclPatternSend", true) \
-	X(NCCL_PATTERN_CHAIN,    "ncclPatternCollnetChain", true) \
-	X(NCCL_PATTERN_DIRECT,   "ncclPatternCollnetDirect", true) \
-	X(NCCL_PATTERN_NVLS,     "ncclPatternNvls", true) \
-	X(NCCL_PATTERN_PROFILER, "ncclPatternProfiler", false)
+	X(NCCL_BROADCAST,        "ncclFuncBroadcast", 18, NOW) \
+	X(NCCL_REDUCE,           "ncclFuncReduce", 18, NOW) \
+	X(NCCL_ALL_GATHER,       "ncclFuncAllGather", 18, NOW) \
+	X(NCCL_REDUCE_SCATTER,   "ncclFuncReduceScatter", 18, NOW) \
+	X(NCCL_ALL_REDUCE,       "ncclFuncAllReduce", 18, NOW) \
+	X(NCCL_SEND,             "ncclFuncSend", 18, NOW) \
+	X(NCCL_RECV,             "ncclFuncRecv", 18, NOW) \
+	X(NCCL_ALL_TO_ALL,       "ncclFuncAlltoAll", ANY, ANY) \
+	X(NCCL_SCATTER,          "ncclFuncScatter", ANY, ANY) \
+	X(NCCL_GATHER,           "ncclFuncGather", ANY, ANY) \
+	X(NCCL_PUT_SIGNAL,       "ncclFuncPutSignal", ANY, ANY) \
+	X(NCCL_SIGNAL,           "ncclFuncSignal", ANY, ANY) \
+	X(NCCL_WAIT_SIGNAL,      "ncclFuncWaitSignal", ANY, ANY) \
+	X(NCCL_INT8,             "ncclInt8", 18, NOW) \
+	X(NCCL_UINT8,            "ncclUint8", 18, NOW) \
+	X(NCCL_INT32,            "ncclInt32", 18, NOW) \
+	X(NCCL_UINT32,           "ncclUint32", 18, NOW) \
+	X(NCCL_INT64,            "ncclInt64", 18, NOW) \
+	X(NCCL_UINT64,           "ncclUint64", 18, NOW) \
+	X(NCCL_FLOAT16,          "ncclFloat16", 18, NOW) \
+	X(NCCL_FLOAT32,          "ncclFloat32", 18, NOW) \
+	X(NCCL_FLOAT64,          "ncclFloat64", 18, NOW) \
+	X(NCCL_BFLOAT16,         "ncclBfloat16", ANY, ANY) \
+	X(NCCL_FLOAT8_E4M3,      "ncclFloat8e4m3", ANY, ANY) \
+	X(NCCL_FLOAT8_E5M2,      "ncclFloat8e5m2", ANY, ANY) \
+	X(NCCL_SEND_GPU_WAIT,    "ncclProfilerProxyStepSendGPUWait", 23, NOW) \
+	X(NCCL_SEND_WAIT,        "ncclProfilerProxyStepSendWait", 23, NOW) \
+	X(NCCL_RECV_WAIT,        "ncclProfilerProxyStepRecvWait", 23, NOW) \
+	X(NCCL_RECV_FLUSH_WAIT,  "ncclProfilerProxyStepRecvFlushWait", 23, NOW) \
+	X(NCCL_RECV_GPU_WAIT,    "ncclProfilerProxyStepRecvGPUWait", 23, NOW) \
+	X(NCCL_SEND_PEER_WAIT,   "ncclProfilerProxyStepSendPeerWait_v4", ANY, ANY) \
+	X(NCCL_IDLE,             "ncclProfilerProxyCtrlIdle", 23, NOW) \
+	X(NCCL_ACTIVE,           "ncclProfilerProxyCtrlActive", 23, NOW) \
+	X(NCCL_SLEEP,            "ncclProfilerProxyCtrlSleep", 23, NOW) \
+	X(NCCL_WAKEUP,           "ncclProfilerProxyCtrlWakeup", 23, NOW) \
+	X(NCCL_APPEND,           "ncclProfilerProxyCtrlAppend", 23, NOW) \
+	X(NCCL_APPEND_END,       "ncclProfilerProxyCtrlAppendEnd", 23, NOW) \
+	X(NCCL_STEP_END,         "ncclProxyProfileEnd", 18, 22) \
+	X(NCCL_BATCH_RUNS,       "ncclProxyOpProgress", 18, 22) \
+	X(NCCL_BATCH_OVER,       "ncclProxyOpNone", 18, 22) \
+	X(NCCL_PATTERN_RING,     "ncclPatternRing", 18, 19) \
+	X(NCCL_PATTERN_RING_TWICE,"ncclPatternRingTwice", 18, 19) \
+	X(NCCL_PATTERN_FROM_ROOT,"ncclPatternPipelineFrom", 18, 19) \
+	X(NCCL_PATTERN_TO_ROOT,  "ncclPatternPipelineTo", 18, 19) \
+	X(NCCL_PATTERN_TREE,     "ncclPatternTreeUpDown", 18, 19) \
+	X(NCCL_PATTERN_SEND,     "ncclPatternSend", 18, NOW) \
+	X(NCCL_PATTERN_CHAIN,    "ncclPatternCollnetChain", 18, NOW) \
+	X(NCCL_PATTERN_DIRECT,   "ncclPatternCollnetDirect", 18, NOW) \
+	X(NCCL_PATTERN_NVLS,     "ncclPatternNvls", 18, NOW) \
+	X(NCCL_PATTERN_PROFILER, "ncclPatternProfiler", ANY, ANY)
+
+/* What some of those were called in older versions. */
+#define NCCL_OLDER_CONSTANTS(X) \
+	X(NCCL_SEND_GPU_WAIT,    "ncclProxyProfileSendGPUWait", 18, 22) \
+	X(NCCL_SEND_WAIT,        "ncclProxyProfileSendWait", 18, 22) \
+	X(NCCL_RECV_WAIT,        "ncclProxyProfileRecvWait", 18, 22) \
+	X(NCCL_RECV_FLUSH_WAIT,  "ncclProxyProfileRecvFlushWait", 18, 22) \
+	X(NCCL_RECV_GPU_WAIT,    "ncclProxyProfileRecvGPUWait", 18, 22) \
+	X(NCCL_IDLE,             "ncclProxyProfileIdle", 18, 22) \
+	X(NCCL_ACTIVE,           "ncclProxyProfileActive", 18, 22) \
+	X(NCCL_SLEEP,            "ncclProxyProfileSleep", 18, 22) \
+	X(NCCL_WAKEUP,           "ncclProxyProfileWakeup", 18, 22) \
+	X(NCCL_APPEND,           "ncclProxyProfileAppend", 18, 22) \
+	X(NCCL_APPEND_END,       "ncclProxyProfileAppendEnd", 18, 22)
 /* clang-format on */
 
 enum nccl_constant {
-#define X(name, enumerator, required) name,
+#define X(name, ...) name,
 	NCCL_CONSTANTS(X)
 #undef X
 		NCCL_CONSTANT_COUNT

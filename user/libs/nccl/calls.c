@@ -112,8 +112,7 @@ static void expect_pieces(struct nccl_calls *calls, const struct nccl_comm *comm
 	piece.input = 0;
 	if (!with_all)
 		expect(calls, comm, call, &piece);
-	for (piece.root = 0; with_all && piece.root < MIN(comm->nranks, MOST_PENDING);
-	     piece.root++) {
+	for (piece.root = 0; with_all && piece.root < comm->nranks; piece.root++) {
 		expect(calls, comm, call, &piece);
 		piece.output += bytes;
 	}
@@ -127,6 +126,9 @@ static void expect_split(struct nccl_calls *calls, const struct nccl_comm *comm,
 	bool scatters = call.arguments.func == constants[NCCL_SCATTER];
 	bool is_root = comm->rank == call.arguments.root;
 
+	/* The count is the target's word, and so many pieces could not all be kept. */
+	if (comm->nranks > MOST_PENDING / 2)
+		return;
 	if (is_root || !scatters)
 		expect_pieces(calls, comm, call, NCCL_SEND, !gathers);
 	if (is_root || !gathers)
@@ -139,6 +141,8 @@ void nccl_calls_add(struct nccl_calls *calls, const struct nccl_call_record *rec
 	struct span span = source_open(calls->source, SPAN_API, function->name, &record->header);
 
 	nccl_describe(calls->build, &record->comm, &record->arguments, &span);
+	if (calls->build->base.calls_only)
+		span.words[SPAN_TIMING] = TIMING_LAUNCH;
 	source_deliver(calls->source, &span);
 
 	/* NCCL drops a collective that is empty, and copies for one that has a single rank. */
@@ -147,7 +151,7 @@ void nccl_calls_add(struct nccl_calls *calls, const struct nccl_call_record *rec
 			    record->comm.nranks > 1);
 	struct nccl_call call = { span.numbers[SPAN_ID], record->arguments };
 
-	if (!record->comm.address || !makes_tasks)
+	if (!record->comm.address || !makes_tasks || calls->build->base.calls_only)
 		return;
 	if (function->kind == NCCL_KIND_SPLIT)
 		expect_split(calls, &record->comm, call);

@@ -11,6 +11,7 @@ struct membership {
 };
 
 struct decoder {
+	const struct nccl_build *build;
 	struct source *source;
 	struct table announced; /* memberships */
 	struct nccl_calls calls;
@@ -18,6 +19,7 @@ struct decoder {
 	struct nccl_tasks tasks;
 	struct nccl_ops ops;
 	struct nccl_control control;
+	bool awaits_check; /* the probes send nothing until a table's layout has been checked */
 };
 
 union record {
@@ -34,6 +36,7 @@ static const size_t record_bytes[NCCL_RECORD_KINDS] = {
 	[NCCL_RECORD_CALL] = sizeof(struct nccl_call_record),
 	[NCCL_RECORD_COLL] = sizeof(struct nccl_task_record),
 	[NCCL_RECORD_P2P] = sizeof(struct nccl_task_record),
+	[NCCL_RECORD_STAGED_COLL] = sizeof(struct nccl_task_record),
 	[NCCL_RECORD_PLANNED_OP] = sizeof(struct nccl_planned_op_record),
 	[NCCL_RECORD_PLAN] = sizeof(struct nccl_plan_record),
 	[NCCL_RECORD_OP_START] = sizeof(struct nccl_op_record),
@@ -48,6 +51,7 @@ void *nccl_decoder_new(const struct build *build, struct source *source)
 	const struct nccl_build *nccl = (const struct nccl_build *)build;
 	struct decoder *decoder = NEW(struct decoder);
 
+	decoder->build = nccl;
 	decoder->source = source;
 	decoder->announced = TABLE_OF(struct membership);
 	decoder->calls = nccl_calls_new(nccl, source);
@@ -55,14 +59,17 @@ void *nccl_decoder_new(const struct build *build, struct source *source)
 	decoder->plans = nccl_plans_new(&decoder->calls, &decoder->tasks);
 	decoder->ops = nccl_ops_new(&decoder->tasks);
 	decoder->control = nccl_control_new(nccl, source);
+	decoder->awaits_check = nccl->abi.layout.trust == NCCL_UNCHECKED;
 	return decoder;
 }
 
 static void announce(struct decoder *decoder, const struct nccl_comm *comm, int64_t time_ns)
 {
+	const struct nccl_layout *layout = &decoder->build->abi.layout;
 	struct membership membership = { comm->hash, comm->rank };
 
-	if (!comm->address || table_get(&decoder->announced, &membership))
+	if (!comm->address || layout->comm_hash == NCCL_ABSENT ||
+	    table_get(&decoder->announced, &membership))
 		return;
 	table_put(&decoder->announced, &membership, decoder);
 
@@ -75,10 +82,29 @@ static void announce(struct decoder *decoder, const struct nccl_comm *comm, int6
 	};
 
 	/* NCCL packs the hex digits of a PCI address into one number. */
-	snprintf(event.bus_id, sizeof(event.bus_id), "%04llx:%02llx:%02llx.%llx",
-		 comm->bus_id >> 20, comm->bus_id >> 12 & 0xff, comm->bus_id >> 4 & 0xff,
-		 comm->bus_id & 0xf);
+	if (layout->comm_bus_id != NCCL_ABSENT)
+		snprintf(event.bus_id, sizeof(event.bus_id), "%04llx:%02llx:%02llx.%llx",
+			 comm->bus_id >> 20, comm->bus_id >> 12 & 0xff, comm->bus_id >> 4 & 0xff,
+			 comm->bus_id & 0xf);
 	source_deliver_comm(decoder->source, event);
+}
+
+static void add_call(struct decoder *decoder, const struct nccl_call_record *record)
+{
+	announce(decoder, &record->comm, record->header.time_ns);
+	nccl_calls_add(&decoder->calls, record);
+	if (decoder->build->version < NCCL_SINCE_PROFILER && !decoder->build->base.calls_only)
+		nccl_early_add_call(&decoder->plans.early, record);
+}
+
+static void add_op(struct decoder *decoder, struct nccl_op_record record)
+{
+	if (decoder->build->version < NCCL_SINCE_PROFILER)
+		record.func = nccl_early_func(decoder->build, record.number, record.sends);
+	if (record.header.kind == NCCL_RECORD_OP_START)
+		nccl_ops_start(&decoder->ops, &record);
+	else
+		nccl_ops_stop(&decoder->ops, &record);
 }
 
 bool nccl_decode(void *context, const struct record_header *header, size_t bytes)
@@ -88,10 +114,17 @@ bool nccl_decode(void *context, const struct record_header *header, size_t bytes
 
 	if (header->kind >= NCCL_RECORD_KINDS || bytes < record_bytes[header->kind])
 		return false;
+	if (decoder->awaits_check) {
+		decoder->source->since_ns = header->time_ns;
+		decoder->awaits_check =
+			header->kind == NCCL_RECORD_CALL && !record->call.comm.address;
+	}
 	switch (header->kind) {
 	case NCCL_RECORD_CALL:
-		announce(decoder, &record->call.comm, header->time_ns);
-		nccl_calls_add(&decoder->calls, &record->call);
+		add_call(decoder, &record->call);
+		break;
+	case NCCL_RECORD_STAGED_COLL:
+		nccl_early_stage(&decoder->plans.early, &record->task);
 		break;
 	case NCCL_RECORD_COLL:
 	case NCCL_RECORD_P2P:
@@ -105,10 +138,8 @@ bool nccl_decode(void *context, const struct record_header *header, size_t bytes
 		nccl_plans_launch(&decoder->plans, &record->plan);
 		break;
 	case NCCL_RECORD_OP_START:
-		nccl_ops_start(&decoder->ops, &record->op);
-		break;
 	case NCCL_RECORD_OP_STOP:
-		nccl_ops_stop(&decoder->ops, &record->op);
+		add_op(decoder, record->op);
 		break;
 	case NCCL_RECORD_STEP_STATE:
 	case NCCL_RECORD_STEP_STOP:
@@ -134,7 +165,7 @@ void nccl_decoder_cut(void *context, struct cut cut)
 	nccl_ops_cut(&decoder->ops, cut);
 	nccl_tasks_cut(&decoder->tasks, cut);
 	nccl_control_cut(&decoder->control, cut);
-	nccl_plans_forget(&decoder->plans);
+	nccl_plans_forget(&decoder->plans, cut.partial);
 	nccl_calls_forget_all(&decoder->calls);
 }
 

@@ -73,7 +73,8 @@ void nccl_describe(const struct nccl_build *build, const struct nccl_comm *comm,
 	int64_t bytes = nccl_bytes(build, arguments);
 
 	if (comm->address) {
-		span_set(span, SPAN_COMM, comm->hash);
+		if (build->abi.layout.comm_hash != NCCL_ABSENT)
+			span_set(span, SPAN_COMM, comm->hash);
 		span_set(span, SPAN_RANK, comm->rank);
 		span_set(span, SPAN_NRANKS, comm->nranks);
 	}

@@ -5,9 +5,6 @@
 /* NCCL_STEPS: a connection's buffer has this many slots, and a step holds one or more. */
 enum { SLOTS = 8 };
 
-/* Until this version transSize adds up, even across ops; from it on, it is the last step's. */
-enum { STEP_SIZES_FROM = 22700 };
-
 struct op {
 	struct span span;
 	uint64_t bytes_at_start;
@@ -48,7 +45,10 @@ static void describe_op(const struct nccl_ops *ops, struct span *span,
 			const struct nccl_op_record *record)
 {
 	span->place.p2p = nccl_function(ops->build, record->func)->kind == NCCL_KIND_P2P;
-	span_set(span, SPAN_PEER, record->peer);
+	/* Before the profiler, a collective's peer is a rank in whichever owns the connection. */
+	if (ops->build->version >= NCCL_SINCE_PROFILER || span->place.p2p ||
+	    nccl_tasks_owns_connection(ops->tasks, record))
+		span_set(span, SPAN_PEER, record->peer);
 	span_set(span, SPAN_STEPS, in_slices(record->steps, record->slice_steps));
 	span_set(span, SPAN_CHUNK_SIZE, (int64_t)record->chunk_size * record->slice_steps);
 }
@@ -85,10 +85,13 @@ static int64_t bytes_moved(const struct nccl_ops *ops, const struct op *op,
 {
 	int64_t steps = op->span.numbers[SPAN_STEPS];
 
-	if (op->span.partial)
+	if (op->span.partial || stop->bytes == NCCL_UNKNOWN_BYTES)
 		return UNKNOWN;
-	if (ops->build->version < STEP_SIZES_FROM)
-		return stop->bytes - op->bytes_at_start;
+	/* The total runs on across ops. */
+	if (ops->build->version < NCCL_SINCE_STEP_SIZES)
+		return op->bytes_at_start == NCCL_UNKNOWN_BYTES
+			       ? UNKNOWN
+			       : (int64_t)(stop->bytes - op->bytes_at_start);
 	if (op->sized_steps == steps)
 		return op->step_bytes;
 	return steps == 1 ? (int64_t)stop->bytes : UNKNOWN;
@@ -165,7 +168,10 @@ bool nccl_ops_step(struct nccl_ops *ops, const struct nccl_step_record *record)
 	phase->name = NULL;
 	if (state <= last)
 		*phase = open_phase(ops, op, state, record);
-	if (state == first + 1) {
+	/* Nothing has moved yet, and by now NCCL has touched the total. */
+	if (state == first && record->step == 0 && op->bytes_at_start == NCCL_UNKNOWN_BYTES)
+		op->bytes_at_start = record->bytes;
+	if (state == first + 1 && record->bytes != NCCL_UNKNOWN_BYTES) {
 		op->step_bytes += record->bytes;
 		op->sized_steps++;
 	}

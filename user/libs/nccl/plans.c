@@ -4,24 +4,31 @@
 
 #include "libs/nccl/names.h"
 
-struct draft {
-	VECTOR(struct nccl_task_record) tasks;
-	VECTOR(struct nccl_planned_op_record) ops;
+struct comm_key {
+	uint64_t address, hash;
 };
 
 struct nccl_plans nccl_plans_new(struct nccl_calls *calls, struct nccl_tasks *tasks)
 {
-	return (struct nccl_plans){ calls->build, calls->source, calls, tasks, TABLE_OF(uint64_t) };
+	return (struct nccl_plans){
+		.build = calls->build,
+		.source = calls->source,
+		.calls = calls,
+		.tasks = tasks,
+		.drafts = TABLE_OF(uint64_t),
+		.early = nccl_early_new(calls->build),
+		.counted = TABLE_OF(struct comm_key),
+	};
 }
 
-static struct draft *draft_of(struct nccl_plans *plans, const struct record_header *header)
+static struct nccl_draft *draft_of(struct nccl_plans *plans, const struct record_header *header)
 {
-	return table_obtain(&plans->drafts, &(uint64_t){ header->tid }, sizeof(struct draft));
+	return table_obtain(&plans->drafts, &(uint64_t){ header->tid }, sizeof(struct nccl_draft));
 }
 
 static void release(void *value)
 {
-	struct draft *draft = value;
+	struct nccl_draft *draft = value;
 
 	free(draft->tasks.items);
 	free(draft->ops.items);
@@ -30,7 +37,7 @@ static void release(void *value)
 
 void nccl_plans_add_task(struct nccl_plans *plans, const struct nccl_task_record *record)
 {
-	vector_push(&draft_of(plans, &record->header)->tasks, *record);
+	vector_push(&draft_of(plans, &record->header)->tasks, { .record = *record });
 }
 
 void nccl_plans_add_op(struct nccl_plans *plans, const struct nccl_planned_op_record *record)
@@ -38,9 +45,12 @@ void nccl_plans_add_op(struct nccl_plans *plans, const struct nccl_planned_op_re
 	vector_push(&draft_of(plans, &record->header)->ops, *record);
 }
 
-void nccl_plans_forget(struct nccl_plans *plans)
+void nccl_plans_forget(struct nccl_plans *plans, bool lost)
 {
 	table_clear(&plans->drafts, release);
+	table_clear(&plans->counted, free);
+	nccl_early_forget(&plans->early);
+	plans->lost_count |= lost;
 }
 
 static const char *word_at(const char (*words)[WORD_BYTES], size_t count, size_t index)
@@ -48,11 +58,23 @@ static const char *word_at(const char (*words)[WORD_BYTES], size_t count, size_t
 	return index < count && *words[index] ? words[index] : NULL;
 }
 
+static void give_index(struct nccl_plans *plans, const struct nccl_comm *comm, struct span *span)
+{
+	if (plans->lost_count)
+		return;
+
+	int64_t *counted = table_obtain(
+		&plans->counted, &(struct comm_key){ comm->address, comm->hash }, sizeof(*counted));
+
+	span_set(span, SPAN_INDEX, (*counted)++);
+}
+
 /* `launched` counts the communicator's collectives so far, by function. */
-static void describe_collective(const struct nccl_build *build, const struct nccl_plan_record *plan,
+static void describe_collective(struct nccl_plans *plans, const struct nccl_plan_record *plan,
 				const struct nccl_task_record *task, uint64_t *launched,
 				struct span *span)
 {
+	const struct nccl_build *build = plans->build;
 	uint32_t func = task->arguments.func;
 	uint64_t total = 0;
 
@@ -63,6 +85,10 @@ static void describe_collective(const struct nccl_build *build, const struct ncc
 	/* NCCL does not count a graph's replays. */
 	if (plan->persistent || func >= NCCL_COLLECTIVES)
 		return;
+	if (build->version < NCCL_SINCE_SEQUENCE) {
+		give_index(plans, &plan->comm, span);
+		return;
+	}
 	for (size_t i = 0; i < NCCL_COLLECTIVES; i++)
 		total += launched[i];
 	span_set(span, SPAN_SEQ, total);
@@ -89,7 +115,7 @@ static struct span describe_task(struct nccl_plans *plans, const struct nccl_pla
 	}
 	nccl_describe(plans->build, &plan->comm, &arguments, &span);
 	if (collective)
-		describe_collective(plans->build, plan, task, launched, &span);
+		describe_collective(plans, plan, task, launched, &span);
 	return span;
 }
 
@@ -97,8 +123,14 @@ struct task_key {
 	uint64_t address, func;
 };
 
+/* The ops of fused broadcasts, which belong to no task, differ from a task's by their function. */
+static struct task_key key_of(const struct nccl_plans *plans, uint64_t address, uint32_t func)
+{
+	return (struct task_key){ address, plans->build->version < NCCL_SINCE_PROFILER ? 0 : func };
+}
+
 static void launch(struct nccl_plans *plans, const struct nccl_plan_record *plan,
-		   const struct draft *draft)
+		   const struct nccl_draft *draft)
 {
 	struct span span = source_open(plans->source, SPAN_GROUP, "Group", &plan->header);
 	struct table by_address = TABLE_OF(struct task_key);
@@ -108,17 +140,19 @@ static void launch(struct nccl_plans *plans, const struct nccl_plan_record *plan
 	span_set(&span, SPAN_RANK, plan->comm.rank);
 	memcpy(launched, plan->launched, sizeof(launched));
 
-	struct nccl_group *group = nccl_group_new(&span, &plan->proxy);
+	struct nccl_group *group = nccl_group_new(&span, plan);
 
 	vector_for_each(&draft->tasks, task) {
-		span = describe_task(plans, plan, task, launched);
-		table_put(&by_address, &(struct task_key){ task->address, task->arguments.func },
-			  nccl_group_add_task(group, &span));
+		struct task_key key =
+			key_of(plans, task->record.address, task->record.arguments.func);
+
+		span = describe_task(plans, plan, &task->record, launched);
+		span.partial = task->partial;
+		table_put(&by_address, &key, nccl_group_add_task(group, &span, task->channels));
 	}
 	vector_for_each(&draft->ops, op) {
-		/* The ops of fused broadcasts belong to no task. */
-		struct nccl_task *task =
-			table_get(&by_address, &(struct task_key){ op->task, op->func });
+		struct task_key key = key_of(plans, op->task, op->func);
+		struct nccl_task *task = table_get(&by_address, &key);
 
 		if (task)
 			nccl_task_expect(task, op);
@@ -129,12 +163,16 @@ static void launch(struct nccl_plans *plans, const struct nccl_plan_record *plan
 
 void nccl_plans_launch(struct nccl_plans *plans, const struct nccl_plan_record *record)
 {
-	struct draft *draft =
-		table_take(&plans->drafts, &(uint64_t){ record->header.tid }) ?: NEW(struct draft);
+	struct nccl_draft *draft = table_take(&plans->drafts, &(uint64_t){ record->header.tid })
+					   ?: NEW(struct nccl_draft);
 	bool whole = draft->tasks.count + draft->ops.count == record->items;
 	/* From 2.27 a graph's plan with no proxy op passes here once, when it is captured. */
 	bool runs = !record->persistent || record->deferred;
 
+	if (plans->build->version < NCCL_SINCE_PROFILER) {
+		nccl_early_complete(&plans->early, record, draft);
+		runs &= draft->tasks.count > 0;
+	}
 	if (record->deferred)
 		nccl_calls_note_graph(plans->calls, &record->comm);
 	if (whole && runs)

@@ -3,6 +3,7 @@
 #define LIBS_NCCL_PLANS_H
 
 #include "libs/nccl/calls.h"
+#include "libs/nccl/early.h"
 #include "libs/nccl/tasks.h"
 
 struct nccl_plans {
@@ -11,12 +12,17 @@ struct nccl_plans {
 	struct nccl_calls *calls;
 	struct nccl_tasks *tasks;
 	struct table drafts; /* by launching thread */
+	struct nccl_early early;
+	struct table counted; /* collectives since the attach, where NCCL does not count them */
+	bool lost_count;
 };
 
 struct nccl_plans nccl_plans_new(struct nccl_calls *calls, struct nccl_tasks *tasks);
 void nccl_plans_add_task(struct nccl_plans *plans, const struct nccl_task_record *record);
 void nccl_plans_add_op(struct nccl_plans *plans, const struct nccl_planned_op_record *record);
 void nccl_plans_launch(struct nccl_plans *plans, const struct nccl_plan_record *record);
-void nccl_plans_forget(struct nccl_plans *plans);
+
+/* After lost records, collectives can no longer be counted from the attach. */
+void nccl_plans_forget(struct nccl_plans *plans, bool lost);
 
 #endif

@@ -3,6 +3,9 @@
  * The proxy's hooks are probed where they are called: a call is emulated, has its arguments in
  * their registers, and can be left out if it is one that repeats while the proxy waits.
  *
+ * Before the profiler there is one hook, which is empty and is called for each raw step. An op's
+ * start and stop are then taken where the proxy sets its batch's state, which it does once.
+ *
  * Names are mangled, which also pins the parameters that the probes read.
  */
 #include "libs/nccl/sites.h"
@@ -14,6 +17,11 @@
 
 #define ENQUEUE "_Z16ncclEnqueueCheckP8ncclInfo"
 #define START_TASKS "_Z27ncclProfilerStartTaskEventsP14ncclKernelPlan"
+#define PREPARE "_Z17ncclLaunchPrepareP8ncclComm"
+#define ADD_BALANCED "_ZL16addCBDCollToPlanP8ncclCommP14ncclKernelPlaniP8ncclInfoPi"
+#define ADD_TUNED "_ZL18addTunedCollToPlanP8ncclCommP14ncclKernelPlaniP8ncclInfoPi"
+#define ADD_COLLNET "_ZL20addCollnetCollToPlanP8ncclCommP14ncclKernelPlaniP8ncclInfoPi"
+#define AFTER_LAUNCH "_Z28ncclLaunchKernelAfter_NoCudaP8ncclCommP14ncclKernelPlan"
 
 /* These are the beginnings of names. */
 #define SEND_LOOP "_ZL17sendProxyProgressP"
@@ -24,13 +32,20 @@
 #define START_RECV "_Z33ncclProfilerStartRecvProxyOpEventiP13ncclProxyArgs"
 #define OP_STATE "_Z35ncclProfilerRecordProxyOpEventStateiP13ncclProxyArgs24"
 #define OP_STOP "_Z28ncclProfilerStopProxyOpEventiP13ncclProxyArgs"
-#define STEP_STATE "_Z37ncclProfilerRecordProxyStepEventStateiP13ncclProxyArgsi24"
+#define STEP_STATE "_Z37ncclProfilerRecordProxyStepEventStateiP13ncclProxyArgsi"
 #define STEP_STOP "_Z30ncclProfilerStopProxyStepEventiP13ncclProxyArgsi"
 #define CONTROL_STATE "_Z37ncclProfilerRecordProxyCtrlEventStateP"
+#define RANGE_STATE "_Z38ncclProfilerRecordProxyStepEventStatesiP13ncclProxyArgsmm"
+#define RANGE_STOP "_Z31ncclProfilerStopProxyStepEventsiP13ncclProxyArgsmm"
+#define RECORD "_Z19ncclProfilingRecordP13ncclProxyArgsiii"
 
 #define SENDS NCCL_SITE_SENDS
 
+/* Bits for the forms that the hooks have had. */
+enum { EARLY = 1, RANGES = 2, STEPS = 4, PROFILER = RANGES | STEPS };
+
 static const struct hook {
+	unsigned forms;
 	enum detail detail;
 	uint8_t kind;
 	const char *callers[2];
@@ -41,23 +56,44 @@ static const struct hook {
 	enum nccl_constant first_state, last_state;
 } hooks[] = {
 	/* clang-format off */
-	{ DETAIL_PROXY, NCCL_SITE_OP_START | SENDS,   { SEND_LOOP }, .names = { START_SEND, OP_STATE } },
-	{ DETAIL_PROXY, NCCL_SITE_OP_START,           { RECV_LOOP }, .names = { START_RECV, OP_STATE } },
-	{ DETAIL_PROXY, NCCL_SITE_OP_STOP | SENDS,    { SEND_LOOP }, .names = { OP_STOP } },
-	{ DETAIL_PROXY, NCCL_SITE_OP_STOP,            { RECV_LOOP }, .names = { OP_STOP } },
-	{ DETAIL_STEP,  NCCL_SITE_STEP_STOP | SENDS,  { SEND_LOOP }, .names = { STEP_STOP } },
-	{ DETAIL_STEP,  NCCL_SITE_STEP_STOP,          { RECV_LOOP }, .names = { STEP_STOP } },
-	{ DETAIL_STEP,  NCCL_SITE_STEP_STATE | SENDS, { SEND_LOOP }, { STEP_STATE },
-	  3, NCCL_SEND_GPU_WAIT, NCCL_SEND_WAIT },
-	{ DETAIL_STEP,  NCCL_SITE_STEP_STATE,         { RECV_LOOP }, { STEP_STATE },
-	  3, NCCL_RECV_WAIT, NCCL_RECV_GPU_WAIT },
-	{ DETAIL_STEP,  NCCL_SITE_CONTROL,            { MAIN_LOOP, GET_POSTED }, { CONTROL_STATE },
+	{ PROFILER, DETAIL_PROXY, NCCL_SITE_OP_START | SENDS, { SEND_LOOP },
+	  .names = { START_SEND, OP_STATE } },
+	{ PROFILER, DETAIL_PROXY, NCCL_SITE_OP_START, { RECV_LOOP },
+	  .names = { START_RECV, OP_STATE } },
+	{ PROFILER, DETAIL_PROXY, NCCL_SITE_OP_STOP | SENDS, { SEND_LOOP }, .names = { OP_STOP } },
+	{ PROFILER, DETAIL_PROXY, NCCL_SITE_OP_STOP, { RECV_LOOP }, .names = { OP_STOP } },
+	{ PROFILER, DETAIL_STEP, NCCL_SITE_STEP_STOP | SENDS, { SEND_LOOP },
+	  .names = { STEP_STOP, RANGE_STOP } },
+	{ PROFILER, DETAIL_STEP, NCCL_SITE_STEP_STOP, { RECV_LOOP },
+	  .names = { STEP_STOP, RANGE_STOP } },
+	{ PROFILER, DETAIL_STEP, NCCL_SITE_CONTROL, { MAIN_LOOP, GET_POSTED }, { CONTROL_STATE },
 	  2, NCCL_IDLE, NCCL_APPEND_END },
+
+	{ STEPS, DETAIL_STEP, NCCL_SITE_STEP_STATE | SENDS, { SEND_LOOP }, { STEP_STATE },
+	  3, NCCL_SEND_GPU_WAIT, NCCL_SEND_WAIT },
+	{ STEPS, DETAIL_STEP, NCCL_SITE_STEP_STATE, { RECV_LOOP }, { STEP_STATE },
+	  3, NCCL_RECV_WAIT, NCCL_RECV_GPU_WAIT },
+
+	{ RANGES, DETAIL_STEP, NCCL_SITE_STEP_STATE | SENDS, { SEND_LOOP }, { RANGE_STATE },
+	  4, NCCL_SEND_GPU_WAIT, NCCL_SEND_WAIT },
+	{ RANGES, DETAIL_STEP, NCCL_SITE_STEP_STATE, { RECV_LOOP }, { RANGE_STATE },
+	  4, NCCL_RECV_WAIT, NCCL_RECV_GPU_WAIT },
+
+	{ EARLY, DETAIL_STEP, NCCL_SITE_STEP_STATE | SENDS, { SEND_LOOP }, { RECORD },
+	  3, NCCL_SEND_GPU_WAIT, NCCL_SEND_WAIT },
+	{ EARLY, DETAIL_STEP, NCCL_SITE_STEP_STATE, { RECV_LOOP }, { RECORD },
+	  3, NCCL_RECV_WAIT, NCCL_RECV_GPU_WAIT },
+	{ EARLY, DETAIL_STEP, NCCL_SITE_STEP_STOP | SENDS, { SEND_LOOP }, { RECORD },
+	  3, NCCL_STEP_END, NCCL_STEP_END },
+	{ EARLY, DETAIL_STEP, NCCL_SITE_STEP_STOP, { RECV_LOOP }, { RECORD },
+	  3, NCCL_STEP_END, NCCL_STEP_END },
+	{ EARLY, DETAIL_STEP, NCCL_SITE_CONTROL, { MAIN_LOOP, GET_POSTED }, { RECORD },
+	  3, NCCL_IDLE, NCCL_APPEND_END },
 	/* clang-format on */
 };
 
-static bool add_site(const struct binary *binary, uint64_t address, uint8_t kind,
-		     enum detail detail, struct nccl_build *build)
+bool nccl_add_site(const struct binary *binary, uint64_t address, uint8_t kind, enum detail detail,
+		   struct nccl_build *build)
 {
 	struct probe_site site = { .kind = kind, .detail = detail };
 
@@ -74,7 +110,7 @@ static bool add_entry(const struct binary *binary, const char *name, uint8_t kin
 	struct symbol function;
 
 	return binary_find_symbol(binary, name, &function) &&
-	       add_site(binary, machine_entry_site(&function), kind, DETAIL_COLL, build);
+	       nccl_add_site(binary, machine_entry_site(&function), kind, DETAIL_COLL, build);
 }
 
 /* Returns 0 if the hook is missing. A clone, with a dot in its name, may take other arguments. */
@@ -128,21 +164,106 @@ static bool add_hook(const struct binary *binary, const struct hook *hook, struc
 		if (hook->state_argument && call->values & ~wanted && !pretending("no-site-spins"))
 			continue;
 		found |= call->values & wanted;
-		usable = usable && add_site(binary, call->address, hook->kind, hook->detail, build);
+		usable = usable &&
+			 nccl_add_site(binary, call->address, hook->kind, hook->detail, build);
 	}
 	free(calls.items);
 	return usable && (!hook->state_argument || found == wanted);
 }
 
-bool nccl_find_sites(const struct binary *binary, enum detail detail, struct nccl_build *build,
-		     struct error *error)
+static bool add_batch_stores(const struct binary *binary, const struct symbol *loop, uint8_t sends,
+			     struct nccl_build *build)
 {
-	if (!add_entry(binary, ENQUEUE, NCCL_SITE_CALL, build) ||
-	    !add_entry(binary, START_TASKS, NCCL_SITE_PLAN, build))
-		return fail(error, "lacks the functions that commbpf probes; use a newer commbpf");
+	const uint32_t *constants = build->abi.constants;
+	store_site_list stores = { 0 };
+	bool usable = machine_list_stores(loop, build->abi.layout.args_state, &stores);
+	size_t starts = 0, stops = 0;
+
+	vector_for_each(&stores, store) {
+		bool stop = store->value == constants[NCCL_BATCH_OVER];
+		uint8_t kind = stop ? NCCL_SITE_BATCH_STOP : NCCL_SITE_BATCH_START;
+
+		stops += stop;
+		starts += store->value == constants[NCCL_BATCH_RUNS];
+		usable = usable && nccl_add_site(binary, store->address,
+						 kind | store->base << NCCL_SITE_SHIFT | sends,
+						 DETAIL_PROXY, build);
+	}
+	free(stores.items);
+	return usable && starts && stops && starts + stops == stores.count;
+}
+
+/* CollNet has loops of the same names, but only the network's call the hook. */
+static bool add_batches(const struct binary *binary, const char *name, uint8_t sends,
+			struct nccl_build *build)
+{
+	symbol_list loops = { 0 };
+	struct symbol hook;
+	size_t tried = 0, added = 0;
+
+	if (!binary_find_symbol(binary, RECORD, &hook))
+		return false;
+	binary_list_symbols(binary, name, &loops);
+	vector_for_each(&loops, loop) {
+		call_site_list calls = { 0 };
+
+		if (machine_list_calls(loop, hook.address, 0, &calls) && calls.count) {
+			tried++;
+			added += add_batch_stores(binary, loop, sends, build);
+		}
+		free(calls.items);
+	}
+	free(loops.items);
+	return tried == 1 && added == 1;
+}
+
+/* A plan's own list of tasks came with the profiler, so they are caught on their way into it. */
+static bool add_early_launch(const struct binary *binary, struct nccl_build *build)
+{
+	struct symbol launch, blocking;
+
+	if (!binary_find_symbol(binary, AFTER_LAUNCH, &launch) ||
+	    !binary_find_symbol(binary, "ncclCudaLaunchBlocking", &blocking) ||
+	    !add_entry(binary, AFTER_LAUNCH, NCCL_SITE_PLAN, build))
+		return false;
+	build->abi.layout.launch_blocking = blocking.address - machine_entry_site(&launch);
+	if (build->abi.layout.comm_colls != NCCL_ABSENT)
+		return add_entry(binary, PREPARE, NCCL_SITE_STAGE_ALL, build);
+	/* 2.20 and 2.21 reorder their collectives while they fill the plans. */
+	return add_entry(binary, ADD_BALANCED, NCCL_SITE_STAGE_ONE, build) &&
+	       add_entry(binary, ADD_TUNED, NCCL_SITE_STAGE_ONE, build) &&
+	       add_entry(binary, ADD_COLLNET, NCCL_SITE_STAGE_ONE, build);
+}
+
+static bool add_detail(const struct binary *binary, enum detail detail, struct nccl_build *build)
+{
+	unsigned form = build->version < NCCL_SINCE_PROFILER	   ? EARLY
+			: build->version < NCCL_SINCE_SINGLE_STEPS ? RANGES
+								   : STEPS;
+
+	if (detail == DETAIL_COLL)
+		return add_entry(binary, ENQUEUE, NCCL_SITE_CALL, build) &&
+		       (form == EARLY ? add_early_launch(binary, build)
+				      : add_entry(binary, START_TASKS, NCCL_SITE_PLAN, build));
+	if (detail == DETAIL_PROXY && form == EARLY)
+		return add_batches(binary, SEND_LOOP, SENDS, build) &&
+		       add_batches(binary, RECV_LOOP, 0, build);
 	for (const struct hook *hook = hooks; hook < hooks + ARRAY_SIZE(hooks); hook++)
-		if (hook->detail <= detail && !add_hook(binary, hook, build))
-			return fail(error, "has no safe place for the %s probes; use --detail %s",
-				    detail_names[hook->detail], detail_names[hook->detail - 1]);
+		if (hook->forms & form && hook->detail == detail && !add_hook(binary, hook, build))
+			return false;
+	return true;
+}
+
+bool nccl_find_sites(const struct binary *binary, enum detail detail, struct nccl_build *build)
+{
+	for (enum detail next = DETAIL_COLL; next <= detail; next++) {
+		size_t before = build->base.site_count;
+
+		if (!add_detail(binary, next, build)) {
+			build->base.site_count = before;
+			return next > DETAIL_COLL;
+		}
+		build->base.detail = next;
+	}
 	return true;
 }

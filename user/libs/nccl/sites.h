@@ -3,8 +3,13 @@
 
 #include "libs/nccl/build.h"
 
-/* Lists in `build` where the probes for this detail go. It needs the build's constants. */
-bool nccl_find_sites(const struct binary *binary, enum detail detail, struct nccl_build *build,
-		     struct error *error);
+/*
+ * Lists in `build` where the probes go, and sets its detail to the most that has safe places, up
+ * to this one. It needs the build's ABI. Returns false if not even launches can be probed.
+ */
+bool nccl_find_sites(const struct binary *binary, enum detail detail, struct nccl_build *build);
+
+bool nccl_add_site(const struct binary *binary, uint64_t address, uint8_t kind, enum detail detail,
+		   struct nccl_build *build);
 
 #endif

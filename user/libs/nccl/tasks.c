@@ -17,6 +17,9 @@
  *     of it is left once every busy connection has moved past its number.
  *   - An op on a free connection starts on the proxy's next pass, and none stops within one pass.
  *
+ * 2.18.1 hands a plan over channel by channel. There a collective also waits for an op on each of
+ * its channels, or for one of a later plan.
+ *
  * A connection that was busy before the attach shows nothing until its op stops. Collectives are
  * held for a while after an attach or a loss so that such ops can appear.
  */
@@ -38,6 +41,7 @@ struct nccl_task {
 	struct proxy *proxy; /* of a collective that is open */
 	int64_t launch_ns;
 	VECTOR(struct op_key) keys;
+	uint64_t unseen_channels;
 	bool started;
 	size_t running, stopped;
 	TAILQ_ENTRY(nccl_task) by_age, in_proxy;
@@ -48,7 +52,8 @@ struct nccl_group {
 	struct nccl_proxy_id proxy;
 	struct nccl_task_list unlaunched;
 	size_t open_tasks;
-	bool has_extent;
+	uint64_t last_number; /* of its collectives */
+	bool has_extent, borrows;
 };
 
 struct connection {
@@ -75,22 +80,25 @@ void nccl_tasks_init(struct nccl_tasks *tasks, const struct nccl_build *build,
 	TAILQ_INIT(&tasks->open);
 }
 
-struct nccl_group *nccl_group_new(const struct span *span, const struct nccl_proxy_id *proxy)
+struct nccl_group *nccl_group_new(const struct span *span, const struct nccl_plan_record *plan)
 {
 	struct nccl_group *group = NEW(struct nccl_group);
 
 	group->span = *span;
-	group->proxy = *proxy;
+	group->proxy = plan->proxy;
+	group->borrows = plan->borrows;
 	TAILQ_INIT(&group->unlaunched);
 	return group;
 }
 
-struct nccl_task *nccl_group_add_task(struct nccl_group *group, const struct span *span)
+struct nccl_task *nccl_group_add_task(struct nccl_group *group, const struct span *span,
+				      uint64_t channels)
 {
 	struct nccl_task *task = NEW(struct nccl_task);
 
 	task->span = *span;
 	task->group = group;
+	task->unseen_channels = channels;
 	task->launch_ns = span->start_ns;
 	span_set(&task->span, SPAN_PARENT, group->span.numbers[SPAN_ID]);
 	TAILQ_INSERT_TAIL(&group->unlaunched, task, by_age);
@@ -100,8 +108,15 @@ struct nccl_task *nccl_group_add_task(struct nccl_group *group, const struct spa
 
 void nccl_task_expect(struct nccl_task *task, const struct nccl_planned_op_record *op)
 {
-	vector_push(&task->keys,
-		    { task->group->proxy, op->number, op->peer, op->channel, op->func });
+	struct nccl_group *group = task->group;
+
+	if (task->span.category != SPAN_COLL) {
+		vector_push(&task->keys,
+			    { group->proxy, op->number, op->peer, op->channel, op->func });
+	} else if (!task->keys.count) {
+		vector_push(&task->keys, { group->proxy, op->number, .func = op->func });
+		group->last_number = MAX(group->last_number, op->number);
+	}
 }
 
 /* Drops one hold on the group, and delivers it with the last. */
@@ -169,6 +184,9 @@ static bool has_ended(const struct nccl_task *collective)
 	const struct connection *connection;
 
 	if (collective->running || number_of(collective) >= collective->proxy->taken_in)
+		return false;
+	if (collective->unseen_channels &&
+	    collective->proxy->taken_in <= collective->group->last_number + 1)
 		return false;
 	table_for_each(&collective->proxy->busy, connection)
 		if (connection->reached <= number_of(collective))
@@ -245,6 +263,13 @@ static struct nccl_task *task_of(const struct nccl_tasks *tasks, const struct nc
 	return table_get(&tasks->by_op, &key);
 }
 
+bool nccl_tasks_owns_connection(const struct nccl_tasks *tasks, const struct nccl_op_record *op)
+{
+	const struct nccl_task *task = task_of(tasks, op, false);
+
+	return task && !task->group->borrows;
+}
+
 /* Sends and receives have connections of their own, so they hold up no collective. */
 static struct proxy *follow_connection(struct nccl_tasks *tasks, const struct nccl_op_record *op,
 				       bool numbered, bool stops)
@@ -282,6 +307,7 @@ int64_t nccl_tasks_start_op(struct nccl_tasks *tasks, const struct nccl_op_recor
 	if (!task->started)
 		task->span.start_ns = op->header.time_ns;
 	task->span.end_ns = op->header.time_ns;
+	task->unseen_channels &= ~(UINT64_C(1) << (uint32_t)op->channel % 64);
 	task->started = true;
 	task->running++;
 	return task->span.numbers[SPAN_ID];

@@ -31,14 +31,19 @@ void nccl_tasks_init(struct nccl_tasks *tasks, const struct nccl_build *build,
 		     struct source *source);
 
 /* A group is built with these three, its spans at the time of the launch, and then launched. */
-struct nccl_group *nccl_group_new(const struct span *span, const struct nccl_proxy_id *proxy);
-struct nccl_task *nccl_group_add_task(struct nccl_group *group, const struct span *span);
+struct nccl_group *nccl_group_new(const struct span *span, const struct nccl_plan_record *plan);
+/* A collective does not end before an op has started on each of `channels`, which are bits. */
+struct nccl_task *nccl_group_add_task(struct nccl_group *group, const struct span *span,
+				      uint64_t channels);
 void nccl_task_expect(struct nccl_task *task, const struct nccl_planned_op_record *op);
 void nccl_tasks_launch(struct nccl_tasks *tasks, struct nccl_group *group);
 
 /* Returns the span id of the op's task, or 0 if its launch was not seen. */
 int64_t nccl_tasks_start_op(struct nccl_tasks *tasks, const struct nccl_op_record *op);
 void nccl_tasks_stop_op(struct nccl_tasks *tasks, const struct nccl_op_record *op);
+
+/* Whether the op is of a collective whose communicator is known to own its connections. */
+bool nccl_tasks_owns_connection(const struct nccl_tasks *tasks, const struct nccl_op_record *op);
 
 void nccl_tasks_tick(struct nccl_tasks *tasks, int64_t now_ns);
 void nccl_tasks_cut(struct nccl_tasks *tasks, struct cut cut);

@@ -1,0 +1,345 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/*
+ * Launch plans. A walk goes on past a record that does not fit, so that all of them are counted.
+ */
+#ifndef NCCL_PLANS_BPF_H
+#define NCCL_PLANS_BPF_H
+
+#include "nccl_comm.bpf.h"
+
+#define P2P_CONNECTOR 1
+
+/* The longest plan is ROUNDS * ROUNDS items. Two short loops verify faster than a long one. */
+#define ROUNDS 256
+
+/* What is left of a plan's lists. Its size counts against the 256 bytes of a call chain. */
+struct walk {
+	__u64 task; /* in the list of collectives and then in that of sends and receives */
+	__u64 op;
+	__u64 plan, comm;
+	__u64 last_task;
+	__u64 landmark; /* a node that has been passed, so meeting it again shows a cycle */
+	__u32 cookie;
+	__u32 rank; /* in the communicator that owns the proxy */
+	__u32 nodes, items;
+	__u8 kind;		/* of the records that `task` gives */
+	__u8 op_list, op_lists; /* up to 2.21 each channel has its own */
+};
+
+enum progress { MORE, DONE, CYCLIC };
+
+static __always_inline void read_coll(struct hit *hit, const struct nccl_layout *at, __u64 task,
+				      struct nccl_task_record *record)
+{
+	READ(hit, record->arguments.func, task + at->coll_func);
+	READ(hit, record->arguments.input, task + at->coll_input);
+	READ(hit, record->arguments.output, task + at->coll_output);
+	READ(hit, record->arguments.count, task + at->coll_count);
+	READ(hit, record->arguments.dtype, task + at->coll_dtype);
+	READ(hit, record->arguments.root, task + at->coll_root);
+	READ_OR(hit, record->algo, task, at->coll_algo, NCCL_UNKNOWN_CHOICE);
+	READ_OR(hit, record->proto, task, at->coll_proto, NCCL_UNKNOWN_CHOICE);
+	READ_OR(hit, record->channels, task, at->coll_channels, 0);
+	record->called_func = record->arguments.func;
+}
+
+static __always_inline void read_p2p(struct hit *hit, const struct nccl_layout *at, __u64 task,
+				     struct nccl_task_record *record)
+{
+	record->arguments.input = 0;
+	READ(hit, record->arguments.func, task + at->p2p_func);
+	READ(hit, record->arguments.output, task + at->p2p_buffer);
+	READ(hit, record->arguments.count, task + at->p2p_count);
+	READ(hit, record->arguments.dtype, task + at->p2p_dtype);
+	READ(hit, record->arguments.root, task + at->p2p_peer);
+	READ(hit, record->called_func, task + at->p2p_called_func);
+}
+
+static __always_inline void walk_task(struct hit *hit, const struct nccl_layout *at,
+				      struct walk *walk)
+{
+	__u64 task = walk->task;
+
+	READ(hit, walk->task,
+	     task + (walk->kind == NCCL_RECORD_P2P ? at->p2p_next : at->coll_next));
+	walk->items++;
+
+	struct nccl_task_record *record = record_open(hit, walk->kind, sizeof(*record));
+
+	if (!record)
+		return;
+	record->address = walk->kind == NCCL_RECORD_STAGED_COLL ? walk->comm : task;
+	record->position = walk->items - 1;
+	if (walk->kind == NCCL_RECORD_P2P)
+		read_p2p(hit, at, task, record);
+	else
+		read_coll(hit, at, task, record);
+	record_close(hit, record, sizeof(*record));
+}
+
+/* With PXN, the proxy of whichever local rank is nearest the NIC does the sending. */
+static __always_inline bool sibling_sends(struct hit *hit, const struct nccl_layout *at,
+					  const struct walk *walk, __u64 channel, __u64 peer)
+{
+	__u64 next;
+	__u32 carrier;
+
+	READ(hit, next,
+	     walk->comm + at->comm_channels + channel * at->channel_size + at->channel_peers);
+	READ(hit, next, next + peer * sizeof(__u64));
+	READ(hit, carrier,
+	     next + at->peer_send + P2P_CONNECTOR * at->connector_size + at->connector_proxy);
+	return !hit->failed && carrier != walk->rank;
+}
+
+/* A plan numbers its ops from zero. This adds the base that NCCL is about to add. */
+static __always_inline void walk_op(struct hit *hit, const struct nccl_layout *at,
+				    struct walk *walk)
+{
+	__u64 op = walk->op, task, number;
+	__u8 pattern, channel;
+	__u32 peer = 0;
+
+	READ(hit, walk->op, op + at->op_next);
+	READ(hit, number, op + at->op_number);
+	READ_OR(hit, task, op, at->op_task, NCCL_NTH_TASK(number / 2));
+
+	/* All the channels of a collective share one number. */
+	if (!hit->failed && !(number & 1) && task == walk->last_task)
+		return;
+	READ(hit, pattern, op + at->op_pattern);
+	if (!hit->failed && at->unseen_patterns >> (pattern & 31) & 1)
+		return;
+	READ(hit, channel, op + at->op_channel);
+	if (number & 1) {
+		READ(hit, peer, op + at->op_peer);
+		if (pattern == at->send_pattern && sibling_sends(hit, at, walk, channel, peer))
+			return;
+	}
+	walk->last_task = task;
+	walk->items++;
+
+	struct nccl_planned_op_record *record =
+		record_open(hit, NCCL_RECORD_PLANNED_OP, sizeof(*record));
+
+	if (!record)
+		return;
+	READ(hit, record->number, walk->comm + at->comm_shared);
+	READ(hit, record->number,
+	     record->number + (number & 1 ? at->shared_p2p_bases + channel * sizeof(__u64)
+					  : at->shared_coll_base));
+	record->number = 2 * record->number + number;
+	record->task = walk->last_task;
+	record->peer = peer;
+	record->channel = channel;
+	record->pattern = pattern;
+	READ_OR(hit, record->func, op, at->op_func, 0);
+	READ_OR(hit, record->proto, op, at->op_proto, NCCL_UNKNOWN_CHOICE);
+	record_close(hit, record, sizeof(*record));
+}
+
+/* Returns false if there is no further list. */
+static __always_inline bool begin_next_list(struct hit *hit, const struct nccl_layout *at,
+					    struct walk *walk)
+{
+	if (walk->kind == NCCL_RECORD_COLL) {
+		walk->kind = NCCL_RECORD_P2P;
+		READ_OR(hit, walk->task, walk->plan, at->plan_p2ps, 0);
+	} else if (walk->op_list < walk->op_lists) {
+		READ(hit, walk->op,
+		     walk->plan + at->plan_ops + (__u64)walk->op_list++ * at->plan_channel_size);
+		walk->last_task = 0;
+	} else {
+		return false;
+	}
+	if (hit->failed) {
+		hit_lose(hit, LOSS_READ_FAILED);
+		walk->items++;
+	}
+	return true;
+}
+
+/* This and the next are global so that the verifier checks them once, not on each turn of a loop.
+ */
+__noinline int walk_item(struct walk *walk)
+{
+	struct hit hit;
+	const struct nccl_layout *at;
+
+	if (!walk || !(at = open_with_layout(&hit, walk->cookie)))
+		return DONE;
+
+	__u64 node = walk->task ?: walk->op;
+
+	if (!node)
+		return begin_next_list(&hit, at, walk) ? MORE : DONE;
+	if (node == walk->landmark)
+		return CYCLIC;
+	/* Brent's method: the landmark moves on after 1, 2, 4... nodes. */
+	if (!(walk->nodes & (walk->nodes + 1)))
+		walk->landmark = node;
+	walk->nodes++;
+	if (walk->task)
+		walk_task(&hit, at, walk);
+	else
+		walk_op(&hit, at, walk);
+	return MORE;
+}
+
+__noinline int walk_round(struct walk *walk)
+{
+	int progress = MORE;
+
+	for (int i = 0; i < ROUNDS && progress == MORE; i++)
+		progress = walk_item(walk);
+	return progress;
+}
+
+/* Returns whether it came to the end. */
+static __always_inline bool walk_all(struct walk *walk)
+{
+	int progress = MORE;
+
+	for (int i = 0; i < ROUNDS && progress == MORE; i++)
+		progress = walk_round(walk);
+	return progress == DONE;
+}
+
+/* Whether a CUDA callback uploads the plan's ops, rather than the thread that launches it. */
+static __always_inline bool is_deferred(struct hit *hit, const struct nccl_layout *at,
+					const struct walk *walk, __u64 site)
+{
+	__u8 flag, blocking = 0;
+	__u32 graphs;
+
+	if (at->plan_deferred != NCCL_ABSENT) {
+		READ(hit, flag, walk->plan + at->plan_deferred);
+		return flag;
+	}
+	READ(hit, flag, walk->plan + at->plan_persistent);
+	READ(hit, graphs, walk->comm + at->comm_graphs);
+	if (at->launch_blocking)
+		READ(hit, blocking, site + at->launch_blocking);
+	return flag | graphs | blocking;
+}
+
+/* Returns false, with the loss counted, if the plan cannot be read. */
+__noinline int begin_plan(struct walk *walk, __u64 site)
+{
+	struct hit hit;
+	const struct nccl_layout *at;
+
+	if (!walk || !(at = open_with_layout(&hit, walk->cookie)))
+		return false;
+	walk->kind = NCCL_RECORD_COLL;
+	READ(&hit, walk->comm, walk->plan + at->plan_comm);
+	READ_OR(&hit, walk->task, walk->plan, at->plan_colls, 0);
+	/* Before the profiler the probe is on the launcher, which such a callback may be ahead of.
+	 */
+	if (at->plan_ops != NCCL_ABSENT &&
+	    (at->version >= NCCL_SINCE_PROFILER || !is_deferred(&hit, at, walk, site))) {
+		READ_OR(&hit, walk->op_lists, walk->plan, at->plan_channel_count, 1);
+		walk->rank = top_rank(&hit, walk->comm, at->comm_top_ranks, at->comm_rank);
+	}
+	if (hit.failed)
+		hit_lose(&hit, LOSS_READ_FAILED);
+	return !hit.failed;
+}
+
+static __always_inline void describe_early_plan(struct hit *hit, const struct nccl_layout *at,
+						const struct walk *walk,
+						struct nccl_plan_record *record)
+{
+	__u64 owner;
+
+	if (record->deferred && at->plan_ops != NCCL_ABSENT)
+		READ(hit, record->ops_hidden, walk->plan + at->plan_has_ops);
+	record->deferred = false;
+	READ(hit, record->collectives, walk->plan + at->plan_coll_count);
+	READ(hit, owner, walk->comm + at->comm_shared);
+	READ(hit, owner, owner + at->shared_owner);
+	record->borrows = owner != walk->comm;
+}
+
+__noinline int end_plan(struct walk *walk, __u64 site, __u64 time_ns)
+{
+	struct hit hit;
+	const struct nccl_layout *at;
+	struct nccl_plan_record *record;
+	__u64 word;
+
+	if (!walk || !(at = open_with_layout(&hit, walk->cookie)) ||
+	    !(record = record_open(&hit, NCCL_RECORD_PLAN, sizeof(*record))))
+		return 0;
+	__builtin_memset(&record->proxy, 0,
+			 sizeof(*record) - __builtin_offsetof(struct nccl_plan_record, proxy));
+	record->header.time_ns = time_ns;
+	record->address = walk->plan;
+	record->items = walk->items;
+	if (walk->op_lists) {
+		READ(&hit, word, walk->comm + at->comm_proxy);
+		READ(&hit, record->proxy.pthread, word + at->proxy_thread);
+		record->proxy.local_rank =
+			top_rank(&hit, walk->comm, at->comm_top_locals, at->comm_local_rank);
+	}
+	read_comm(&hit, at, walk->comm, &record->comm);
+	if (at->comm_launched != NCCL_ABSENT)
+		READ(&hit, record->launched, walk->comm + at->comm_launched);
+	READ(&hit, record->persistent, walk->plan + at->plan_persistent);
+	READ(&hit, word, walk->plan + at->plan_next);
+	record->last = !word;
+	record->deferred = is_deferred(&hit, at, walk, site);
+	if (at->version < NCCL_SINCE_PROFILER)
+		describe_early_plan(&hit, at, walk, record);
+	record_close(&hit, record, sizeof(*record));
+	return 0;
+}
+
+__noinline int lose_list(__u32 cookie)
+{
+	struct hit hit;
+
+	if (hit_open(&hit, cookie))
+		hit_lose(&hit, LOSS_LIST_TOO_LONG);
+	return 0;
+}
+
+static __always_inline void on_plan(__u32 cookie, __u64 plan, __u64 site)
+{
+	__u64 time_ns = bpf_ktime_get_ns();
+	struct walk walk = { .plan = plan, .cookie = cookie };
+
+	if (!begin_plan(&walk, site))
+		return;
+	if (walk_all(&walk))
+		end_plan(&walk, site, time_ns);
+	else
+		lose_list(cookie);
+}
+
+/* If the list's head cannot be read, neither can the plans, which count the loss. */
+static __always_inline void on_stage_all(__u32 cookie, __u64 comm, __u32 list_at)
+{
+	struct walk walk = { .comm = comm, .cookie = cookie, .kind = NCCL_RECORD_STAGED_COLL };
+
+	bpf_probe_read_user(&walk.task, sizeof(walk.task), (const void *)(comm + list_at));
+	if (!walk_all(&walk))
+		lose_list(cookie);
+}
+
+__noinline int on_stage_one(__u32 cookie, __u64 plan, __u64 task)
+{
+	struct hit hit;
+	const struct nccl_layout *at = open_with_layout(&hit, cookie);
+	struct nccl_task_record *record;
+
+	if (!at || !(record = record_open(&hit, NCCL_RECORD_STAGED_COLL, sizeof(*record))))
+		return 0;
+	record->address = plan;
+	READ(&hit, record->position, plan + at->plan_coll_count);
+	read_coll(&hit, at, task, record);
+	record_close(&hit, record, sizeof(*record));
+	return 0;
+}
+
+#endif
