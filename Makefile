@@ -62,7 +62,7 @@ $(UNIT_TESTS): %: %.o $(ALL_BUT_MAIN)
 $(FUZZERS): %: %.o $(ALL_BUT_MAIN)
 	$(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=fuzzer -pthread -o $@ $^ $(LIBRARIES)
 
-$(FUZZ_SEED)_types.h: tests/fuzz/seed_types.py include/nccl_layout.h user/libs/nccl/build.h
+$(FUZZ_SEED)_types.h: tests/fuzz/seed_types.py $(wildcard include/nccl_*.h user/libs/nccl/*.h)
 	@mkdir -p $(@D)
 	python3 $< > $@
 

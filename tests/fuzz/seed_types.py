@@ -4,11 +4,13 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+HEADERS = [*ROOT.glob("include/nccl_*.h"), *ROOT.glob("user/libs/nccl/*.h")]
+SOURCE = "".join(header.read_text() for header in HEADERS)
 
 
-def rows(header, macro):
+def rows(macro):
     """The arguments of each X() in the macro."""
-    body = re.search(rf"#define {macro}\(X\)(.*\\\n)*.*", (ROOT / header).read_text())[0]
+    body = re.search(rf"#define {macro}\(X\)(.*\\\n)*.*", SOURCE)[0]
     return [re.findall(r'(?:^|,) *"?([^,"]*)', row) for row in re.findall(r"\tX\((.*)\)", body)]
 
 
@@ -23,7 +25,7 @@ def members(tree):
 
 
 structs = {}
-for _, struct, path, size, *_ in rows("include/nccl_layout.h", "NCCL_FIELDS"):
+for _, struct, path, size, *_ in rows("NCCL_FIELDS"):
     *outer, name = [struct, *(path or "unread").replace("[]", "").split(".")]
     tree = structs
     for part in outer:
@@ -33,5 +35,5 @@ for _, struct, path, size, *_ in rows("include/nccl_layout.h", "NCCL_FIELDS"):
 print('#include "nccl_layout.h"')
 for struct, tree in structs.items():
     print(f"struct {struct} {{ {members(tree)} }} *a_{struct};")
-names = [row[1] for row in rows("user/libs/nccl/build.h", "NCCL_CONSTANTS")]
+names = [row[1] for row in rows("NCCL_CONSTANTS")]
 print("enum {", *(f"{name} = {number % 64}," for number, name in enumerate(names)), "} a_constant;")
