@@ -3,7 +3,8 @@
  * NCCL's probes. One program serves every site, so that a process needs one link. Plans, tasks
  * and proxy ops are recycled at once, so all that is wanted of them is copied during the hit.
  *
- * Handlers are global functions, which keeps this frame small and has each verified once.
+ * Handlers are global functions, which keeps this frame small and has each verified once. Those
+ * that take the registers are static, since early 5.15 kernels pass a global one no pt_regs.
  */
 #include "nccl_calls.bpf.h"
 #include "nccl_plans.bpf.h"
@@ -31,8 +32,7 @@ __noinline int admit(__u32 cookie, __u64 first)
 	if (site == NCCL_SITE_CALL && !comm && !hit.failed && at->trust == NCCL_UNCHECKED)
 		return true;
 
-	/* A hit that has no communicator to show counts as before the attach, until a check fails.
-	 */
+	/* A hit with no communicator to show counts as before the attach, until a check fails. */
 	if (site == NCCL_SITE_CALL || site == NCCL_SITE_PLAN || site == NCCL_SITE_STAGE_ALL ||
 	    site == NCCL_SITE_STAGE_ONE) {
 		if (fits_layout(at, comm))

@@ -38,7 +38,7 @@ __noinline int on_call(__u32 cookie, __u64 info)
 }
 
 /* The public function itself, with the parameters of nccl.h. */
-__noinline int on_api(struct pt_regs *regs, __u32 cookie)
+static __noinline int on_api(struct pt_regs *regs, __u32 cookie)
 {
 	__u32 func = (cookie & ((1 << COOKIE_SITE_BITS) - 1)) >> NCCL_SITE_SHIFT;
 	struct hit hit;

@@ -159,8 +159,7 @@ static __always_inline bool begin_next_list(struct hit *hit, const struct nccl_l
 	return true;
 }
 
-/* This and the next are global so that the verifier checks them once, not on each turn of a loop.
- */
+/* This and the next are global so that the verifier checks them once, not on each turn. */
 __noinline int walk_item(struct walk *walk)
 {
 	struct hit hit;
@@ -234,8 +233,7 @@ __noinline int begin_plan(struct walk *walk, __u64 site)
 	walk->kind = NCCL_RECORD_COLL;
 	READ(&hit, walk->comm, walk->plan + at->plan_comm);
 	READ_OR(&hit, walk->task, walk->plan, at->plan_colls, 0);
-	/* Before the profiler the probe is on the launcher, which such a callback may be ahead of.
-	 */
+	/* Before the profiler the probe is on the launcher, and a callback may be ahead of it. */
 	if (at->plan_ops != NCCL_ABSENT &&
 	    (at->version >= NCCL_SINCE_PROFILER || !is_deferred(&hit, at, walk, site))) {
 		READ_OR(&hit, walk->op_lists, walk->plan, at->plan_channel_count, 1);

@@ -74,7 +74,7 @@ static __always_inline void on_batch(__u32 cookie, const struct nccl_layout *at,
 		on_op(cookie, args, index, kind);
 }
 
-__noinline int on_step(struct pt_regs *regs, __u32 cookie, __u32 kind)
+static __noinline int on_step(struct pt_regs *regs, __u32 cookie, __u32 kind)
 {
 	struct hit hit;
 	const struct nccl_layout *at = open_with_layout(&hit, cookie);
@@ -120,7 +120,7 @@ __noinline int on_step(struct pt_regs *regs, __u32 cookie, __u32 kind)
 	return 0;
 }
 
-__noinline int on_control(struct pt_regs *regs, __u32 cookie)
+static __noinline int on_control(struct pt_regs *regs, __u32 cookie)
 {
 	struct hit hit;
 	const struct nccl_layout *at = open_with_layout(&hit, cookie);

@@ -75,8 +75,7 @@ static void describe_absence(const struct capture *capture, struct error *error)
 		fail(&pids, "%.200s%s%d", pids.text, *pids.text ? "," : "", *root);
 	fail(error,
 	     "no supported library (%s) in process %s or its descendants; give the pid of a rank "
-	     "or "
-	     "of its launcher, with --wait 5m if the job is still starting",
+	     "or of its launcher, with --wait 5m if the job is still starting",
 	     titles.text, pids.text);
 }
 

@@ -115,8 +115,7 @@ static void print_rows(const struct summary *summary, FILE *out)
 	      out);
 	if (lower_bound)
 		fputs("Bandwidth is in GB/s; > marks a lower bound, as the time includes waiting "
-		      "for "
-		      "GPUs and peers.\n",
+		      "for GPUs and peers.\n",
 		      out);
 	if (one_way)
 		fputs("A send, receive, broadcast or reduce that fits in buffers can seem faster "

@@ -27,10 +27,21 @@ void source_backdate(const struct source *source, struct span *span)
 	span->partial = true;
 }
 
+/* Numbers come from the target's memory, and a trace has no negative count or position. */
+static void drop_impossible(struct span *span)
+{
+	uint32_t any_sign = 1u << SPAN_COMM | 1u << SPAN_ROOT | 1u << SPAN_PEER;
+
+	for (uint32_t left = span->known & ~any_sign; left; left &= left - 1)
+		if (span->numbers[__builtin_ctz(left)] < 0)
+			span->known &= ~(left & -left);
+}
+
 void source_deliver(const struct source *source, const struct span *span)
 {
 	struct span shifted = *span;
 
+	drop_impossible(&shifted);
 	shifted.start_ns -= source->timeline->origin_ns;
 	shifted.end_ns -= source->timeline->origin_ns;
 	sink_deliver(&source->timeline->sink, (struct event){ EVENT_SPAN, .span = &shifted });
@@ -46,6 +57,9 @@ void source_deliver_cut(const struct source *source, struct span *span, struct c
 
 void source_deliver_comm(const struct source *source, struct trace_comm comm)
 {
+	if (comm.rank < 0 || comm.rank >= comm.nranks)
+		return;
+	comm.device = MAX(comm.device, UNKNOWN);
 	comm.process = source->process;
 	comm.lib = source->lib;
 	comm.time_ns -= source->timeline->origin_ns;

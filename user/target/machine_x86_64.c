@@ -25,8 +25,7 @@ struct member {
 	ZydisRegister base; /* or none */
 	int64_t offset;
 	bool written;
-	bool moved; /* 32 bits of it, by a plain move: to or from `other`, or else from `constant`
-		     */
+	bool moved; /* 32 bits of it, by a plain move: to or from `other`, or from `constant` */
 	ZydisRegister other;
 };
 

@@ -165,8 +165,7 @@ static void count_ops(const struct nccl_draft *draft, struct table *routes, stru
 	}
 }
 
-/* A plan takes those that it has ops for. Nothing shows where the others went: the last has them.
- */
+/* A plan takes those that it has ops for. Nothing places the others, so the last has them. */
 static void take_messages(struct queue *queue, const struct nccl_plan_record *plan,
 			  const struct table *routes, struct nccl_draft *draft)
 {

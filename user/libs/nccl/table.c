@@ -1,5 +1,4 @@
-/* Layouts by version, for builds with symbols but no DWARF. Even a patch release can move members.
- */
+/* Layouts by version, for builds with symbols but no DWARF. A patch release can move members. */
 #include <string.h>
 
 #include "libs/nccl/abi.h"
