@@ -1,11 +1,15 @@
 """What every suite shares: the NCCL builds to run on, and the last line of a run."""
 
 import dataclasses
+import signal
 from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("account", "harness")
+pytest.register_assert_rewrite("account", "gpu_account", "harness")
+
+# A shell ignores this for a job in the background, and the tests' children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Nccl:
 
 def pytest_addoption(parser):
     parser.addoption("--nccl", action="append", default=[], metavar="NAME=PATH")
+    parser.addoption("--briefly", default="", metavar="NAMES")
     parser.addoption("--perfetto", type=Path, metavar="DIRECTORY")
 
 
@@ -41,10 +46,26 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("nccl", builds(metafunc.config), ids=lambda build: build.name)
 
 
+def pytest_collection_modifyitems(config, items):
+    """A build that is tested only briefly gets the tests marked every_build."""
+    brief = config.getoption("briefly").split()
+
+    def is_wanted(item):
+        nccl = item.callspec.params.get("nccl") if hasattr(item, "callspec") else None
+        return not nccl or nccl.name not in brief or item.get_closest_marker("every_build")
+
+    items[:] = filter(is_wanted, items)
+
+
 @pytest.fixture(scope="session")
-def newest_nccl(pytestconfig):
+def all_nccl(pytestconfig):
+    return builds(pytestconfig)
+
+
+@pytest.fixture(scope="session")
+def newest_nccl(all_nccl):
     """For what does not depend on the version."""
-    return max(builds(pytestconfig), key=lambda build: build.version)
+    return max(reversed(all_nccl), key=lambda build: build.version)
 
 
 @pytest.hookimpl(trylast=True)

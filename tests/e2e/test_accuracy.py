@@ -34,6 +34,8 @@ WORKLOADS = {
     "two-to-a-host-4": ("--ranks 4 --size 10K --ranks-per-host 2", {}),
 }
 
+ON_EVERY_BUILD = ("ring-Simple-2", "tree-LL-2", "grouped-2")
+
 
 def has_plugins(nccl):
     return nccl.version >= 22300
@@ -73,7 +75,13 @@ def check_against_the_gpu(lab, job, nccl, trace, detail, shares=False):
             assert launch_ns(trace, group) < following.launch_ns
 
 
-@pytest.mark.parametrize("workload", WORKLOADS)
+@pytest.mark.parametrize(
+    "workload",
+    [
+        pytest.param(w, marks=pytest.mark.every_build) if w in ON_EVERY_BUILD else w
+        for w in WORKLOADS
+    ],
+)
 def test_spans_equal_nccls_account(lab, nccl, workload):
     arguments, environment = WORKLOADS[workload]
     # Up to 2.21 the GPU cannot tell two sends of adjacent buffers from the halves of one.
@@ -132,7 +140,7 @@ def check_an_excerpt_against_the_gpu(lab, job, nccl, trace, detail):
         assert len(finished) >= 3 * len(every_op(nccl).split(","))
 
 
-@pytest.mark.parametrize("detail", ["proxy", "step"])
+@pytest.mark.parametrize("detail", ["proxy", pytest.param("step", marks=pytest.mark.every_build)])
 def test_attaching_and_detaching_amid_traffic(lab, nccl, detail):
     arguments = f"--op {every_op(nccl)} --size 2M --count 2 --check --iters 0"
     job = lab.job(

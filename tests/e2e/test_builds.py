@@ -27,13 +27,11 @@ def remove_copies(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def with_dwarf(pytestconfig, newest_nccl):
+def with_dwarf(all_nccl):
     """For what does not depend on the version: the smallest build that also has an oracle."""
-    pairs = (option.split("=", 1) for option in pytestconfig.getoption("nccl"))
-    builds = [dataclasses.replace(newest_nccl, name=name, path=Path(path)) for name, path in pairs]
     fitting = [
         build
-        for build in builds
+        for build in all_nccl
         if build.version >= 22400 and ".debug_info" in elf.sections(build.path)
     ]
     if not fitting:
@@ -88,6 +86,7 @@ def test_symbols_without_dwarf_give_the_same_spans(lab, nccl):
         assert anonymous(traced_groups(by_table, rank)) == anonymous(traced_groups(by_dwarf, rank))
 
 
+@pytest.mark.every_build
 def test_a_stripped_build_shows_its_calls(lab, nccl):
     arguments = f"--ranks 3 --split 2 --op {every_op(nccl)} --size 8K --dtype int64 --root 1"
     if nccl.version >= 22300:

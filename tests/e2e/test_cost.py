@@ -10,9 +10,12 @@ from account import has_begun_a_step
 from harness import every_op
 
 
+@pytest.mark.every_build
 @pytest.mark.parametrize(("detail", "each"), [("proxy", 6), ("coll", 2)])
 def test_hits_of_a_small_allreduce(lab, nccl, detail, each):
     """The call, the launch and, unless left out, the start and stop of a send and a receive."""
+    # Before the profiler, a collective is also caught on its way into the plan.
+    each += nccl.version < 22300
     job = lab.job(nccl, "--size 1K --iters 100")
     tracer = lab.attach(job, "--detail", detail)
     with kernel.counting_hits():
@@ -36,7 +39,7 @@ def test_an_idle_job_costs_no_hit(lab, nccl, detail):
     assert_no_hits(lab.attach(job, "--detail", detail))
 
 
-@pytest.mark.parametrize("detail", ["proxy", "step"])
+@pytest.mark.parametrize("detail", ["proxy", pytest.param("step", marks=pytest.mark.every_build)])
 def test_a_stalled_job_costs_no_hit(lab, nccl, detail):
     job = lab.job(nccl, f"--size 1K --hang 1 --oracle {lab.directory}").release()
     job.wait_until(lambda: has_begun_a_step(lab.directory, job, seq=0))

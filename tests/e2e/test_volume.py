@@ -11,7 +11,8 @@ def test_a_queue_behind_gpu_work(lab, nccl):
     assert trace.end["lost"] == 0
     for rank in (0, 1):
         colls = trace.of("coll", rank=rank)
-        assert [coll.args["seq"] for coll in colls] == list(range(2000))
+        position = "seq" if nccl.version >= 22600 else "index"
+        assert [coll.args[position] for coll in colls] == list(range(2000))
         for coll in colls:
             assert coll.whole and sorted(op.name for op in coll.children) == ["Recv", "Send"]
         assert len(trace.of("proxy", rank=rank)) == 2 * 2000

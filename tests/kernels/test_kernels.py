@@ -46,11 +46,9 @@ def run(request, usual_nccl, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def usual_nccl(pytestconfig, newest_nccl):
+def usual_nccl(all_nccl, newest_nccl):
     """One with DWARF if there is one, so that the static libdw is used."""
-    paths = dict(option.split("=", 1) for option in pytestconfig.getoption("nccl"))
-    name = "2.28.9-cu12"
-    return type(newest_nccl)(name, Path(paths[name])) if name in paths else newest_nccl
+    return next((build for build in all_nccl if build.name == "2.28.9-cu12"), newest_nccl)
 
 
 def check_trace(folder, first=WARMUP):
