@@ -45,8 +45,7 @@ static const struct argp parser = {
 	.options = option_list,
 	.parser = parse_option,
 	.doc = "Shows what this kernel, these privileges and a job's libraries allow, and what to "
-	       "do "
-	       "about the rest. It places no probe.",
+	       "do about the rest. It places no probe.",
 };
 
 static const char *detail_of(const struct library_check *library)

@@ -21,7 +21,7 @@ static bool find_abi(const struct binary *binary, struct nccl_build *build, stru
 		source = binary;
 	switch (nccl_abi_from_dwarf(source, build->version, &build->abi, &what)) {
 	case NCCL_DWARF_READ:
-		strcpy(build->base.basis, source == binary ? "dwarf" : "debug_file");
+		snprintf(build->base.basis, WORD_BYTES, source == binary ? "dwarf" : "debug_file");
 		return true;
 	case NCCL_DWARF_UNFAMILIAR:
 		return fail(why, "has an unfamiliar %s" CALLS_ONLY "use a newer commbpf",

@@ -45,9 +45,7 @@
 enum { EARLY = 1, RANGES = 2, STEPS = 4, PROFILER = RANGES | STEPS };
 
 static const struct hook {
-	unsigned forms;
-	enum detail detail;
-	uint8_t kind;
+	uint8_t forms, detail, kind;
 	const char *callers[2];
 	const char *names[2]; /* the first that exists; from 2.27 an op starts with a state */
 
