@@ -344,6 +344,19 @@ static int launch_older_kernel(const struct runtime_launch_config *config, UNUSE
 	return OK;
 }
 
+struct dimensions {
+	unsigned x, y, z;
+};
+
+/* What builds for CUDA 11.0 call instead. */
+static int launch_without_config(void *function, UNUSED struct dimensions grid,
+				 UNUSED struct dimensions block, void **parameters,
+				 UNUSED size_t shared_bytes, struct stream *stream)
+{
+	return launch_older_kernel(&(struct runtime_launch_config){ .stream = stream }, function,
+				   parameters);
+}
+
 /* NCCL resolves many driver functions that it goes on never to call. */
 static int get_entry_point_by_version(const char *name, void **function, UNUSED unsigned version,
 				      UNUSED uint64_t flags, int *status)
@@ -408,6 +421,7 @@ static const struct {
 	{ "cudaHostRegister", succeed },
 	{ "cudaHostUnregister", succeed },
 	{ "cudaLaunchHostFunc", launch_host_function },
+	{ "cudaLaunchKernel", launch_without_config },
 	{ "cudaLaunchKernelExC", launch_older_kernel },
 	{ "cudaMalloc", allocate },
 	{ "cudaMallocFromPoolAsync", allocate },
