@@ -20,8 +20,7 @@ QUIETLY   := --no-print-directory --silent -j$$(nproc)
 
 BPF_SOURCES  := $(wildcard bpf/*.bpf.c)
 SKELETONS    := $(BPF_SOURCES:%.bpf.c=$(BUILD)/%.skel.h)
-USER_SOURCES := $(filter-out user/target/machine_%,$(wildcard user/*/*.c user/libs/*/*.c)) \
-		user/target/machine_$(ARCH).c
+USER_SOURCES := $(wildcard user/*/*.c user/libs/*/*.c user/target/$(ARCH)/*.c)
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
 UNIT_SOURCES := $(wildcard tests/unit/test_*.c)
 UNIT_TESTS   := $(UNIT_SOURCES:%.c=$(BUILD)/%)

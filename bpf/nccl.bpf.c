@@ -48,7 +48,7 @@ __noinline int admit(__u32 cookie, __u64 first)
 SEC("uprobe")
 int probe(struct pt_regs *regs)
 {
-	__u32 cookie = bpf_get_attach_cookie(regs), tap = cookie >> COOKIE_SITE_BITS;
+	__u32 cookie = bpf_get_attach_cookie(regs), tap = COOKIE_TAP(cookie);
 	const struct nccl_layout *at = bpf_map_lookup_elem(&layouts, &tap);
 
 	if (!at || !admit(cookie, ARG1(regs)))

@@ -4,7 +4,6 @@
 #define NCCL_CALLS_BPF_H
 
 #include "nccl_comm.bpf.h"
-#include "nccl_frame.bpf.h"
 
 static __always_inline void close_call(struct hit *hit, const struct nccl_layout *at,
 				       struct nccl_call_record *record, __u64 comm)
@@ -40,7 +39,7 @@ __noinline int on_call(__u32 cookie, __u64 info)
 /* The public function itself, with the parameters of nccl.h. */
 static __noinline int on_api(struct pt_regs *regs, __u32 cookie)
 {
-	__u32 func = (cookie & ((1 << COOKIE_SITE_BITS) - 1)) >> NCCL_SITE_SHIFT;
+	__u32 func = COOKIE_SITE(cookie) >> NCCL_SITE_SHIFT;
 	struct hit hit;
 	const struct nccl_layout *at = open_with_layout(&hit, cookie);
 	struct nccl_call_record *record;
@@ -63,7 +62,7 @@ static __noinline int on_api(struct pt_regs *regs, __u32 cookie)
 		break;
 	case NCCL_API_REDUCE:
 		passed->root = comm;
-		READ(&hit, comm, ARG7_ADDRESS(regs));
+		READ(&hit, comm, STACK_ARGUMENT(regs, 7));
 		break;
 	case NCCL_API_ALL_GATHER:
 	case NCCL_API_ALL_TO_ALL:

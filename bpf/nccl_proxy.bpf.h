@@ -4,7 +4,6 @@
 #define NCCL_PROXY_BPF_H
 
 #include "nccl_comm.bpf.h"
-#include "nccl_frame.bpf.h"
 
 #define MOST_SUBS 128
 

@@ -58,7 +58,7 @@ struct hit {
 
 static __always_inline bool hit_open(struct hit *hit, __u32 cookie)
 {
-	__u32 tap = cookie >> COOKIE_SITE_BITS;
+	__u32 tap = COOKIE_TAP(cookie);
 
 	*hit = (struct hit){ bpf_map_lookup_elem(&taps, &tap), .tap = tap, .cookie = cookie };
 	if (hit->state)

@@ -10,8 +10,11 @@
 #define RING_BYTES (4 << 20)
 #define THREAD_NAME_BYTES 16
 
-/* A probe's cookie holds its tap and, below that, which of the library's sites it is. */
-#define COOKIE_SITE_BITS 8
+/* A probe's cookie holds its tap, its detail and the library's own number for its kind of site. */
+#define COOKIE(tap, detail, site) ((tap) << 16 | (detail) << 14 | (site))
+#define COOKIE_TAP(cookie) ((cookie) >> 16)
+#define COOKIE_DETAIL(cookie) ((cookie) >> 14 & 3)
+#define COOKIE_SITE(cookie) ((cookie) % (1 << 14))
 
 enum loss { LOSS_RING_FULL, LOSS_READ_FAILED, LOSS_LIST_TOO_LONG, LOSS_LAYOUT_MISMATCH, LOSSES };
 
@@ -20,6 +23,7 @@ struct tap_state {
 	__u32 ring;
 	__u32 translate_tids; /* commbpf is in a PID namespace */
 	__u32 pid_depth;      /* how many namespaces below commbpf's the process is */
+	__u64 code_base;      /* an instruction's address, less its offset in the file */
 	__u64 lost_total;
 	__u64 lost[LOSSES];
 };

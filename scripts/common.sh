@@ -52,6 +52,12 @@ unpack_wheel() {
 	rm "$3"/*.whl
 }
 
+# install_conda PACKAGE DIRECTORY
+install_conda() {
+	command -v micromamba >/dev/null || fail "conda-forge's builds need micromamba"
+	micromamba create --quiet --yes --prefix "$2" --override-channels -c conda-forge "$1"
+}
+
 # debian_apt TYPE DIRECTORY: sets `apt` to options for Debian's own `deb` or `deb-src` packages,
 # from the configured mirrors. The lists go in DIRECTORY, so the system's apt is left as it is.
 debian_apt() {

@@ -29,6 +29,7 @@ class Nccl:
 
 def pytest_addoption(parser):
     parser.addoption("--nccl", action="append", default=[], metavar="NAME=PATH")
+    parser.addoption("--mpi", action="append", default=[], metavar="NAME=PREFIX")
     parser.addoption("--briefly", default="", metavar="NAMES")
     parser.addoption("--perfetto", type=Path, metavar="DIRECTORY")
 

@@ -3,9 +3,10 @@
 #ifndef VMLINUX_X86_64_H
 #define VMLINUX_X86_64_H
 
-/* The leading registers, whose order is kernel ABI. */
+/* The order is kernel ABI. */
 struct pt_regs {
 	__u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
+	__u64 orig_ax, ip, cs, flags, sp;
 };
 
 struct thread_struct {
@@ -30,6 +31,25 @@ struct task_struct {
 #define ARG2(regs) ((regs)->si)
 #define ARG3(regs) ((regs)->dx)
 #define ARG4(regs) ((regs)->cx)
+#define ARG5(regs) ((regs)->r8)
+#define ARG6(regs) ((regs)->r9)
+#define RESULT(regs) ((regs)->ax)
+#define PROBED_ADDRESS(regs) ((regs)->ip)
+#define REGISTER_ARGUMENTS 6
+
+/* These hold where the function has yet to touch its stack, or has restored it. */
+#define RETURN_SLOT(regs) ((regs)->sp)
+#define STACK_ARGUMENT(regs, number) ((regs)->sp + sizeof(__u64) * ((number)-REGISTER_ARGUMENTS))
+
+/* A register that calls preserve, as machine_list_stores() numbers them. */
+static __always_inline __u64 saved_register(const struct pt_regs *regs, __u32 number)
+{
+	__u64 value;
+
+	/* The verifier allows no variable offset into the context. */
+	bpf_probe_read_kernel(&value, sizeof(value), &regs->r15 + number);
+	return value;
+}
 
 /* A pthread_t is the address of the thread's control block, which is also its TLS base. */
 static __always_inline __u64 current_pthread(void)

@@ -232,7 +232,10 @@ class Trace:
             free_from[span.tid] = span.end
             for child in span.children:
                 assert child.pid == span.pid
-                assert span.start <= child.start and child.end <= span.end, (span, child)
+                assert span.start <= child.start, (span, child)
+                # A request can outlast the call that made it, and a call can lack its end.
+                outlasts = "post_us" in child.args or span.args.get("timing") == "launch"
+                assert child.end <= span.end or outlasts, (span, child)
 
     def named(self, name):
         """The arguments of these instants, each with its process's real pid."""

@@ -93,7 +93,7 @@ def test_max_size_ends_the_trace_and_not_the_summary(lab, newest_nccl):
 
     assert 160 << 10 < tracer.path.stat().st_size <= 200 << 10
     assert trace.end["reason"] == "max_size" and 0 < len(trace.of("api")) < 1000
-    assert [line.split()[8] for line in tracer.output.splitlines() if "Ring" in line] == ["1000"]
+    assert [line.split()[9] for line in tracer.output.splitlines() if "Ring" in line] == ["1000"]
     assert "reached its --max-size" in commbpf("report", tracer.path).stdout
 
 

@@ -3,7 +3,7 @@
 
 #include "fuzz.h"
 #include "model/trace.h"
-#include "target/process.h"
+#include "target/launcher.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	mapping_list_free(&mappings);
 
 	rewind(file);
-	require(process_parse_world_rank(file) >= UNKNOWN, "a rank is negative");
+	require(launcher_parse(file).world_rank >= UNKNOWN, "a rank is negative");
 
 	fclose(file);
 	free(text);

@@ -237,7 +237,8 @@ static inline struct span nth(enum span_category category, size_t index)
 static inline struct span task_of(const struct rank *rank, int64_t count)
 {
 	vector_for_each(&fixture.spans, span)
-		if (span_is_task(span) && span->numbers[SPAN_COUNT] == count &&
+		if ((span->category == SPAN_COLL || span->category == SPAN_P2P) &&
+		    span->numbers[SPAN_COUNT] == count &&
 		    span->numbers[SPAN_COMM] == (int64_t)rank->comm.hash)
 			return *span;
 	check(false, "the task with count %ld was not delivered", count);

@@ -4,7 +4,10 @@
  */
 #include "analysis/summary.h"
 
+#include <stdio.h>
 #include <string.h>
+
+enum { MOST_NOTES = 32 };
 
 struct tally_key {
 	struct summary_kind kind;
@@ -56,6 +59,18 @@ static struct tally *tally_of(struct summary *summary, const struct span *task)
 	return tally;
 }
 
+/* For these, a task's count is one rank's share of the whole. */
+static bool counts_a_share(const char *op)
+{
+	static const char *const ops[] = { "allgather", "reducescatter", "alltoall", "gather",
+					   "scatter" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(ops); i++)
+		if (strcmp(op, ops[i]) == 0)
+			return true;
+	return false;
+}
+
 static void add_task(struct summary *summary, const struct span *task)
 {
 	struct tally *tally = tally_of(summary, task);
@@ -68,14 +83,18 @@ static void add_task(struct summary *summary, const struct span *task)
 	row->bytes += bytes;
 	row->unfinished += task->unfinished;
 	row->partial += task->partial;
-	if (task->unfinished || task->partial)
+	row->failed += task->failed;
+	row->at_most += task->at_most;
+	if (task->unfinished || task->partial || task->failed)
 		return;
 	if (strcmp(row->kind.words[SPAN_TIMING], TIMING_LAUNCH) == 0) {
 		tally->launch_only++;
 		return;
 	}
 	histogram_add(&row->durations, duration_ns);
-	row->moved_bytes += bytes;
+	row->moved_bytes +=
+		(long double)bytes *
+		(counts_a_share(row->kind.words[SPAN_OP]) && !task->summed ? row->kind.nranks : 1);
 	row->moving_ns += duration_ns - MIN(MAX(wait_ns, 0), duration_ns);
 	row->lower_bound |= wait_ns == UNKNOWN;
 }
@@ -85,7 +104,7 @@ static void add_span(struct summary *summary, const struct span *span)
 	summary->calls += span->category == SPAN_API;
 	summary->stray_ops += span->category == SPAN_PROXY && !span_has(span, SPAN_PARENT);
 	/* Besides tasks, calls have a timing if their library shows no tasks. */
-	if (span->words[SPAN_TIMING])
+	if (span->words[SPAN_TIMING] && span->words[SPAN_OP])
 		add_task(summary, span);
 }
 
@@ -97,6 +116,24 @@ static void add_end(struct summary *summary, const struct trace_end *end)
 	summary->lost += end->lost;
 	for (size_t cause = 0; cause < LOSSES; cause++)
 		summary->lost_by_cause[cause] += end->lost_by_cause[cause];
+}
+
+static struct summary_note *note_of(const struct summary *summary, const char *lib)
+{
+	vector_for_each(&summary->notes, note)
+		if (strcmp(note->lib, lib) == 0)
+			return note;
+	return NULL;
+}
+
+static void add_note(struct summary *summary, const struct trace_attach *attach)
+{
+	struct summary_note note = { .untimed = 0 };
+
+	snprintf(note.lib, sizeof(note.lib), "%s", attach->library.name);
+	fail(&note.text, "%s", attach->note);
+	if (*attach->note && summary->notes.count < MOST_NOTES && !note_of(summary, note.lib))
+		vector_push(&summary->notes, note);
 }
 
 void summary_add(void *context, struct event event)
@@ -114,6 +151,7 @@ void summary_add(void *context, struct event event)
 		members_add_process(&summary->members, event.process);
 		break;
 	case EVENT_ATTACH:
+		add_note(summary, event.attach);
 		summary->calls_only += strcmp(event.attach->detail, DETAIL_CALLS) == 0;
 		summary->late += event.attach->gap_ns > 0;
 		summary->longest_gap_ns = MAX(summary->longest_gap_ns, event.attach->gap_ns);
@@ -161,6 +199,8 @@ static void absorb(struct summary_row *into, struct summary_row *from)
 	into->calls += from->calls;
 	into->unfinished += from->unfinished;
 	into->partial += from->partial;
+	into->failed += from->failed;
+	into->at_most += from->at_most;
 	into->bytes += from->bytes;
 	into->moved_bytes += from->moved_bytes;
 	into->moving_ns += from->moving_ns;
@@ -192,8 +232,11 @@ void summary_finish(struct summary *summary)
 	table_for_each(&summary->by_comm, tally) {
 		tally->row.members = members_of(&summary->members, tally->comm);
 		if (selection_has_comm(&summary->selection, tally->comm, tally->row.members)) {
+			struct summary_note *note =
+				note_of(summary, tally->row.kind.words[SPAN_LIB]);
+
 			vector_push(&summary->rows, tally->row);
-			summary->launch_only += tally->launch_only;
+			*(note ? &note->untimed : &summary->launch_only) += tally->launch_only;
 		} else {
 			histogram_free(&tally->row.durations);
 		}
@@ -216,20 +259,9 @@ void summary_free(struct summary *summary)
 	vector_for_each(&summary->rows, row)
 		histogram_free(&row->durations);
 	free(summary->rows.items);
+	free(summary->notes.items);
 	table_clear(&summary->by_comm, release_tally);
 	members_free(&summary->members);
-}
-
-/* For these, a task's count is one rank's share of the whole. */
-static bool counts_a_share(const char *op)
-{
-	static const char *const ops[] = { "allgather", "reducescatter", "alltoall", "gather",
-					   "scatter" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(ops); i++)
-		if (strcmp(op, ops[i]) == 0)
-			return true;
-	return false;
 }
 
 bool summary_bandwidth(const struct summary_row *row, struct bandwidth *bandwidth)
@@ -238,10 +270,11 @@ bool summary_bandwidth(const struct summary_row *row, struct bandwidth *bandwidt
 	bool shares = counts_a_share(op), reduces_all = strcmp(op, "allreduce") == 0;
 	double n = row->kind.nranks;
 
-	if (!row->moving_ns || !row->moved_bytes || ((shares || reduces_all) && n < 1))
+	if (!row->moving_ns || !row->moved_bytes || row->at_most ||
+	    ((shares || reduces_all) && n < 1))
 		return false;
 	/* A byte in a nanosecond is one GB/s. */
-	bandwidth->algorithm = row->moved_bytes * (shares ? n : 1) / row->moving_ns;
+	bandwidth->algorithm = row->moved_bytes / row->moving_ns;
 	bandwidth->bus = bandwidth->algorithm * (reduces_all ? 2 * (n - 1) / n
 						 : shares    ? (n - 1) / n
 							     : 1);

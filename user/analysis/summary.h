@@ -19,13 +19,20 @@ struct summary_kind {
 struct summary_row {
 	struct summary_kind kind;
 	const char *members; /* or NULL */
-	uint64_t calls, unfinished, partial;
+	uint64_t calls, unfinished, partial, failed, at_most;
 	long double bytes;
 
 	/* Only of the tasks whose whole execution was seen: */
 	struct histogram durations;
-	long double moved_bytes, moving_ns;
-	bool lower_bound; /* moving_ns includes waiting */
+	long double moved_bytes, moving_ns; /* the bytes are nccl-tests' size */
+	bool lower_bound;		    /* moving_ns includes waiting */
+};
+
+/* What a library says of its own spans. */
+struct summary_note {
+	char lib[WORD_BYTES];
+	struct error text;
+	uint64_t untimed; /* its tasks of which only the start was seen */
 };
 
 struct summary {
@@ -37,11 +44,12 @@ struct summary {
 	size_t processes;
 	enum detail detail; /* the least among the traces */
 	enum detail most_detail;
-	uint64_t launch_only;	     /* tasks that ended with no proxy op */
+	uint64_t launch_only;	     /* such tasks of libraries that have no note */
 	uint64_t calls, stray_ops;   /* API calls; proxy ops whose task was not seen */
 	size_t calls_only, runaways; /* attaches that saw only calls; probes that were removed */
 	size_t late;		     /* attaches that may have missed calls */
 	int64_t longest_gap_ns;
+	VECTOR(struct summary_note) notes;
 	size_t warnings;
 	struct error first_warning;
 	bool truncated; /* a trace ended at its size limit */

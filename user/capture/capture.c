@@ -21,7 +21,7 @@ struct capture {
 static void on_record(void *context, const struct record_header *record, size_t bytes)
 {
 	struct capture *capture = context;
-	uint32_t number = record->cookie >> COOKIE_SITE_BITS;
+	uint32_t number = COOKIE_TAP(record->cookie);
 	struct tap *tap = number < MAX_TAPS ? capture->targets.taps[number] : NULL;
 
 	capture->records++;

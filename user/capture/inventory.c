@@ -24,13 +24,28 @@ struct file_key {
 	uint64_t device, inode, size, modified_ns;
 };
 
-/* In memory that the child shares. */
+typedef VECTOR(struct library_file) file_list;
+
+/* In memory that the child shares, one for each library. */
 struct finding {
-	size_t library; /* its index, or library_count */
-	bool finished, usable;
+	bool finished, present, usable;
 	struct error refusal;
 	_Alignas(max_align_t) char build[];
 };
+
+static size_t finding_bytes(void)
+{
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < library_count; i++)
+		bytes = MAX(bytes, sizeof(struct finding) + libraries[i]->build_bytes);
+	return roundup(bytes, sizeof(max_align_t));
+}
+
+static struct finding *finding_for(void *findings, size_t library)
+{
+	return (struct finding *)((char *)findings + library * finding_bytes());
+}
 
 struct inventory inventory_new(enum detail detail)
 {
@@ -49,78 +64,79 @@ static void confine(int fd)
 	closefrom(STDIN_FILENO + 1);
 }
 
-static void examine(enum detail detail, pid_t pid, const char *path, struct finding *finding)
+static void examine(enum detail detail, pid_t pid, const char *path, void *findings)
 {
 	struct binary binary;
-	struct symbol marker;
+	bool is_binary = binary_open(&binary, "/proc/self/fd/0");
 
-	if (!binary_open(&binary, "/proc/self/fd/0"))
-		return;
-	binary_add_debug_file(&binary, pid, path);
+	if (is_binary)
+		binary_add_debug_file(&binary, pid, path);
 	/* With the files open, root has nothing more to do. This fails where there is no nobody. */
 	(void)!setresuid(NOBODY, NOBODY, NOBODY);
-	for (size_t i = 0; i < library_count; i++)
-		if (binary_find_symbol(&binary, libraries[i]->marker, &marker)) {
-			finding->library = i;
-			finding->usable = libraries[i]->examine(
-				&binary, detail, (struct build *)finding->build, &finding->refusal);
-			return;
-		}
+	for (size_t i = 0; i < library_count; i++) {
+		struct finding *finding = finding_for(findings, i);
+
+		finding->present = is_binary && libraries[i]->is_in(&binary);
+		finding->usable =
+			finding->present &&
+			libraries[i]->examine(&binary, detail, (struct build *)finding->build,
+					      &finding->refusal);
+		finding->finished = true;
+	}
 }
 
-static void adopt(struct library_file *file, const struct finding *finding)
+static struct library_file adopt(const struct library *library, const struct finding *finding)
 {
 	const struct build *build = (const struct build *)finding->build;
+	struct library_file file = { .library = finding->present ? library : NULL };
 
-	if (finding->library < library_count)
-		file->library = libraries[finding->library];
 	if (!finding->finished)
-		file->refusal =
-			must(strdup("reading it crashed or took too long, so it is probably "
-				    "damaged; install it again"));
-	else if (file->library && finding->usable && build->site_count <= MOST_SITES)
-		file->build = memcpy(must(malloc(file->library->build_bytes)), build,
-				     file->library->build_bytes);
-	else if (file->library)
-		file->refusal = must(strndup(finding->refusal.text, sizeof(finding->refusal) - 1));
+		file.refusal = must(strdup("reading it crashed or took too long, so it is probably "
+					   "damaged; install it again"));
+	else if (finding->usable && build->site_count <= MOST_SITES)
+		file.build =
+			memcpy(must(malloc(library->build_bytes)), build, library->build_bytes);
+	else
+		file.refusal = must(strndup(finding->refusal.text, sizeof(finding->refusal) - 1));
+	return file;
 }
 
-static bool examine_in_child(struct library_file *file, enum detail detail, int fd, pid_t pid,
+static bool examine_in_child(file_list *found, enum detail detail, int fd, pid_t pid,
 			     const char *path)
 {
-	size_t bytes = 0;
-
-	for (size_t i = 0; i < library_count; i++)
-		bytes = MAX(bytes, sizeof(struct finding) + libraries[i]->build_bytes);
-
-	struct finding *finding =
+	size_t bytes = library_count * finding_bytes();
+	void *findings =
 		mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-	if (finding == MAP_FAILED)
+	if (findings == MAP_FAILED)
 		return false;
-	finding->library = library_count;
 
 	pid_t child = fork();
+	bool finished = child > 0;
 
 	if (!child) {
 		confine(fd);
-		examine(detail, pid, path, finding);
-		finding->finished = true;
+		examine(detail, pid, path, findings);
 		_exit(EXIT_SUCCESS);
 	}
-	if (child > 0) {
+	if (child > 0)
 		waitpid(child, NULL, 0);
-		adopt(file, finding);
+	for (size_t i = 0; finished && i < library_count; i++) {
+		const struct finding *finding = finding_for(findings, i);
+
+		finished = finding->finished;
+		if (finding->present || !finished)
+			vector_push(found, adopt(libraries[i], finding));
 	}
-	munmap(finding, bytes);
+	munmap(findings, bytes);
 	return child > 0;
 }
 
 /* Returns NULL, with errno set, if the file cannot be examined. */
-static struct library_file *file_of(struct inventory *inventory, pid_t pid,
-				    const struct mapping *mapping, int fd)
+static file_list *libraries_in(struct inventory *inventory, pid_t pid,
+			       const struct mapping *mapping, int fd)
 {
-	struct library_file examined = { 0 };
+	file_list examined = { 0 };
 	struct stat status = { 0 };
 
 	fstat(fd, &status);
@@ -128,13 +144,13 @@ static struct library_file *file_of(struct inventory *inventory, pid_t pid,
 	struct file_key key = { mapping->device, mapping->inode, status.st_size,
 				(uint64_t)status.st_mtim.tv_sec * NS_PER_S +
 					status.st_mtim.tv_nsec };
-	struct library_file *file = table_get(&inventory->files, &key);
+	file_list *found = table_get(&inventory->files, &key);
 
-	if (!file && examine_in_child(&examined, inventory->detail, fd, pid, mapping->path)) {
-		file = table_obtain(&inventory->files, &key, sizeof(*file));
-		*file = examined;
+	if (!found && examine_in_child(&examined, inventory->detail, fd, pid, mapping->path)) {
+		found = table_obtain(&inventory->files, &key, sizeof(*found));
+		*found = examined;
 	}
-	return file;
+	return found;
 }
 
 int inventory_list(struct inventory *inventory, const struct process *process, use_list *uses)
@@ -144,15 +160,17 @@ int inventory_list(struct inventory *inventory, const struct process *process, u
 
 	vector_for_each(&mappings, mapping) {
 		int fd = process_open_mapping(process, mapping);
-		struct library_file *file =
-			fd < 0 ? NULL : file_of(inventory, process->pid, mapping, fd);
+		file_list *found =
+			fd < 0 ? NULL : libraries_in(inventory, process->pid, mapping, fd);
 
-		if (!file)
+		if (!found)
 			failure = errno;
-		if (file && (file->build || file->refusal))
-			vector_push(uses, { file, text_clean(must(strdup(mapping->path))),
-					    mapping->device, mapping->inode, fd });
-		else if (fd >= 0)
+		for (size_t i = 0; found && i < found->count; i++)
+			vector_push(uses,
+				    { &found->items[i], text_clean(must(strdup(mapping->path))),
+				      mapping->device, mapping->inode,
+				      mapping->start - mapping->file_offset, dup(fd) });
+		if (fd >= 0)
 			close(fd);
 	}
 	mapping_list_free(&mappings);
@@ -170,11 +188,14 @@ void use_list_free(use_list *uses)
 
 static void release_file(void *value)
 {
-	struct library_file *file = value;
+	file_list *found = value;
 
-	free(file->build);
-	free(file->refusal);
-	free(file);
+	vector_for_each(found, file) {
+		free(file->build);
+		free(file->refusal);
+	}
+	free(found->items);
+	free(found);
 }
 
 void inventory_free(struct inventory *inventory)

@@ -6,6 +6,7 @@
 #include "target/process.h"
 #include "util/table.h"
 
+/* One library in one file. */
 struct library_file {
 	const struct library *library; /* NULL if examining it failed before that was known */
 	struct build *build;	       /* NULL if it cannot be traced */
@@ -16,7 +17,7 @@ struct library_file {
 struct library_use {
 	struct library_file *file;
 	char *path; /* cleaned */
-	uint64_t device, inode;
+	uint64_t device, inode, code_base;
 	int fd; /* the probes go into this very file */
 };
 

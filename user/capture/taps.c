@@ -62,6 +62,7 @@ void tap_announce(const struct tap *tap)
 		.time_ns = tap->window.from_ns - timeline->origin_ns,
 		.library = { library_of(tap)->name, tap->use.file->build->version, tap->use.path },
 		.detail = tap->window.detail,
+		.note = tap->use.file->build->note,
 		.gap_ns = tap->unprobed_from_ns == UNKNOWN ? UNKNOWN : gap_ns,
 	};
 
@@ -98,21 +99,10 @@ static void skip_gap(struct tap *tap, uint32_t lost, int64_t resumed_ns)
 	tap->lost_seen = lost;
 }
 
-static enum detail detail_of(const struct tap *tap, const struct record_header *record)
-{
-	const struct build *build = tap->use.file->build;
-	enum detail detail = DETAIL_COLL;
-
-	for (size_t i = 0; i < build->site_count; i++)
-		if (build->sites[i].kind == record->cookie % (1 << COOKIE_SITE_BITS))
-			detail = MAX(detail, build->sites[i].detail);
-	return detail;
-}
-
 /* Gives up the probe's whole detail, since the rest of it would be misleading. */
 static void drop_runaway(struct tap *tap, const struct record_header *record)
 {
-	enum detail detail = detail_of(tap, record);
+	enum detail detail = COOKIE_DETAIL(record->cookie);
 
 	say("a %s probe of --detail %s kept firing in process %d with no progress; that detail was "
 	    "removed there, so as not to slow the job",
@@ -134,7 +124,7 @@ void tap_decode(struct tap *tap, const struct record_header *record, size_t byte
 {
 	skip_gap(tap, record->lost, record->time_ns);
 	tap->latest_ns = MAX(tap->latest_ns, (int64_t)record->time_ns);
-	if ((tap->steps_dropped && detail_of(tap, record) == DETAIL_STEP) ||
+	if ((tap->steps_dropped && COOKIE_DETAIL(record->cookie) == DETAIL_STEP) ||
 	    library_of(tap)->decode(tap->decoder, record, bytes))
 		return;
 

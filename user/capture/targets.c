@@ -5,6 +5,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "target/launcher.h"
 #include "util/parallel.h"
 #include "util/text.h"
 
@@ -34,12 +35,14 @@ static struct target *new_target(struct targets *targets, struct relative *relat
 	const struct relative *parent = family_find(&targets->family, relative->stat.parent);
 	const struct target *origin = parent && relative->stat.only_forked ? parent->data : NULL;
 	struct target *target = NEW(struct target);
+	struct launch launch = launcher_describe(&relative->process);
 
+	target->commons = commons_new(launch.job);
 	target->relative = relative;
 	target->inherited = origin && origin->tap_count;
 	target->description = (struct trace_process){
 		.pid = relative->process.pid,
-		.world_rank = process_world_rank(&relative->process),
+		.world_rank = launch.world_rank,
 		.command = process_command(&relative->process),
 	};
 	relative->data = target;
@@ -51,6 +54,7 @@ static void release_if_unused(struct target *target)
 	if (target->relative || target->tap_count)
 		return;
 	free((char *)target->description.command);
+	commons_free(&target->commons);
 	free(target->files.items);
 	free(target);
 }
@@ -91,8 +95,10 @@ static bool add_tap(struct targets *targets, struct target *target, const struct
 		.probes = probes,
 		.initial_state = { .ring = target->ring,
 				   .translate_tids = targets->kernel.in_pid_namespace,
-				   .pid_depth = process_pid_depth(&relative->process) },
-		.source = { targets->timeline, use->file->library->name, .process = 0 },
+				   .pid_depth = process_pid_depth(&relative->process),
+				   .code_base = use->code_base },
+		.source = { targets->timeline, use->file->library->name,
+			    .commons = &target->commons },
 		.unprobed_from_ns = loaded_since_start ? relative->unchanged_ns : UNKNOWN,
 	};
 	targets->owners[number] = target;
@@ -108,16 +114,18 @@ static void take_up(struct targets *targets, struct target *target, const struct
 	struct error error;
 
 	vector_for_each(&target->files, known)
-		if (known->device == use->device && known->inode == use->inode)
+		if (known->device == use->device && known->inode == use->inode &&
+		    known->library == file->library)
 			return;
-	vector_push(&target->files, { use->device, use->inode });
+	vector_push(&target->files, { use->device, use->inode, file->library });
 	if (file->build && !add_tap(targets, target, use, &error))
 		*omission(targets) = error;
 	else if (file->refusal && !file->mentioned)
 		fail(omission(targets), "cannot trace %s in process %d: %s", use->path,
 		     target->description.pid, file->refusal);
 	else if (file->build && *file->build->limitation && !file->mentioned)
-		fail(omission(targets), "%s %s %s (%s)", file->library->title, file->build->version,
+		fail(omission(targets), "%s %s%s%s (%s)", file->library->title,
+		     file->build->version, *file->build->version ? " " : "",
 		     file->build->limitation, use->path);
 	file->mentioned = true;
 }

@@ -9,12 +9,14 @@
 
 struct file_id {
 	uint64_t device, inode;
+	const struct library *library;
 };
 
 /* A process from one exec to the next, if it uses a library. */
 struct target {
 	struct relative *relative; /* NULL once it has ended */
 	struct trace_process description;
+	struct commons commons;
 	uint32_t ring;
 	bool inherited; /* it is a fork of another target, as a data loader's worker is */
 	bool warned;

@@ -95,7 +95,7 @@ static bool attach_detail(const struct uprobe_request *request, enum detail deta
 		if (site->detail != detail)
 			continue;
 		offsets[count] = site->file_offset;
-		cookies[count++] = (uint64_t)request->tap << COOKIE_SITE_BITS | site->kind;
+		cookies[count++] = COOKIE(request->tap, detail, site->kind);
 	}
 	if (request->multi && count)
 		return keep(links,

@@ -2,7 +2,7 @@
  * Spans of one kind share a bundle of lanes, which widens only while they overlap. A viewer
  * orders lanes by tid, so tids are chosen to make a process read from cause to effect:
  *
- *   calls                 for each calling thread
+ *   calls                 for each calling thread and library; then those made within another
  *   groups, tasks         for each communicator
  *   ch0 send, its steps   for each proxy thread, channel and direction; then the same for p2p
  *   idle, sleep, append   for each proxy thread
@@ -13,12 +13,14 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "util/text.h"
 #include "util/vector.h"
 
 enum {
 	PROCESS_TIDS = 1000000,
+	FIRST_INNER_TID = 500,
 	FIRST_COMM_TID = 1000,
 	COMM_TIDS = 300,
 	FIRST_PROXY_TID = 10000,
@@ -31,12 +33,15 @@ enum {
 	PROXIES = (PROCESS_TIDS - FIRST_PROXY_TID) / PROXY_TIDS,
 };
 
+/* In a wider bundle, the search for a free lane starts at the last that was used. */
+enum { MOST_LANES_TRIED = 64 };
+
 enum role { CALLS, GROUPS, LAUNCHED_GROUPS, TASKS, LAUNCHES, OPS, STEPS, CONTROL };
 
 struct bundle_key {
 	uint64_t owner; /* a thread or a communicator */
 	uint32_t process;
-	uint32_t part; /* a channel or a rank */
+	uint32_t part; /* a channel, a rank or the start of a library's name */
 	uint32_t role;
 	uint8_t sends, p2p;
 	uint16_t slot;
@@ -47,7 +52,10 @@ struct lane {
 	int64_t free_from_ns;
 };
 
-typedef VECTOR(struct lane) bundle;
+struct bundle {
+	VECTOR(struct lane) lanes;
+	size_t latest;
+};
 
 struct lanes lanes_new(void)
 {
@@ -65,11 +73,14 @@ static enum role role_of(const struct span *span)
 	/* Launches run ahead of what is executing; among it they would widen the bundle. */
 	bool launch = span->start_ns == span->end_ns;
 
+	if (span->place.on_thread)
+		return CALLS;
 	switch (span->category) {
 	case SPAN_GROUP:
 		return launch ? LAUNCHED_GROUPS : GROUPS;
 	case SPAN_COLL:
 	case SPAN_P2P:
+	case SPAN_RMA:
 		return launch ? LAUNCHES : TASKS;
 	case SPAN_PROXY:
 		return OPS;
@@ -90,6 +101,11 @@ static struct bundle_key key_of(const struct span *span)
 	if (belongs_to_comm(role)) {
 		key.owner = span->numbers[SPAN_COMM];
 		key.part = span->numbers[SPAN_RANK];
+	} else if (span->place.on_thread) {
+		key.owner = span->place.tid;
+		memcpy(&key.part, span->words[SPAN_LIB],
+		       strnlen(span->words[SPAN_LIB], sizeof(key.part)));
+		key.slot = span_has(span, SPAN_PARENT);
 	} else {
 		key.owner = span->place.tid;
 		key.part = span->numbers[SPAN_CHANNEL];
@@ -121,7 +137,7 @@ static uint32_t place_in_process(struct lanes *lanes, const struct bundle_key *k
 	};
 
 	if (key->role == CALLS)
-		return 1;
+		return key->slot ? FIRST_INNER_TID : 1;
 	if (belongs_to_comm(key->role))
 		return FIRST_COMM_TID + ordinal_of(lanes, key) % COMMS * COMM_TIDS +
 		       in_comm[key->role];
@@ -147,6 +163,10 @@ static void name_lane(const struct bundle_key *key, const struct span *span, siz
 
 	if (index)
 		snprintf(more, sizeof(more), " #%zu", index + 1);
+	if (belongs_to_comm(key->role) && !span_has(span, SPAN_COMM)) {
+		snprintf(name, LANE_NAME_BYTES, "%s%s", comm_roles[key->role], more);
+		return;
+	}
 	if (belongs_to_comm(key->role)) {
 		snprintf(name, LANE_NAME_BYTES, "%s%s [comm %04" PRIx64 "]", comm_roles[key->role],
 			 more, key->owner >> 48);
@@ -156,6 +176,9 @@ static void name_lane(const struct bundle_key *key, const struct span *span, siz
 		snprintf(role, sizeof(role), "ch%u%s %s", key->part, kind, direction);
 	else if (key->role == STEPS)
 		snprintf(role, sizeof(role), "ch%u%s %s steps", key->part, kind, direction);
+	else if (span->place.on_thread)
+		snprintf(role, sizeof(role), "%s%s calls", key->slot ? "inner " : "",
+			 span->words[SPAN_LIB]);
 	else
 		snprintf(role, sizeof(role), "%s",
 			 key->role == CALLS ? "calls"
@@ -178,32 +201,46 @@ static uint32_t take_tid(struct lanes *lanes, uint64_t tid)
 	return tid;
 }
 
+static struct lane *free_lane(struct bundle *alike, int64_t from_ns)
+{
+	size_t count = alike->lanes.count, first = count > MOST_LANES_TRIED ? alike->latest : 0;
+
+	for (size_t i = first; i < first + MIN(count, MOST_LANES_TRIED); i++) {
+		alike->latest = i < count ? i : i - count;
+		if (alike->lanes.items[alike->latest].free_from_ns <= from_ns)
+			return &alike->lanes.items[alike->latest];
+	}
+	alike->latest = count;
+	return NULL;
+}
+
 uint32_t lanes_place(struct lanes *lanes, const struct span *span, char name[LANE_NAME_BYTES])
 {
 	struct bundle_key key = key_of(span);
-	bundle *alike = table_obtain(&lanes->bundles, &key, sizeof(*alike));
+	struct bundle *alike = table_obtain(&lanes->bundles, &key, sizeof(*alike));
 	bool instant = key.role == LAUNCHED_GROUPS || key.role == LAUNCHES;
+	struct lane *lane = free_lane(alike, instant ? INT64_MAX : span->start_ns);
+	size_t count = alike->lanes.count;
 
 	*name = '\0';
-	vector_for_each(alike, lane)
-		if (instant || lane->free_from_ns <= span->start_ns) {
-			lane->free_from_ns = span->end_ns;
-			return lane->tid;
-		}
+	if (lane) {
+		lane->free_from_ns = span->end_ns;
+		return lane->tid;
+	}
 
-	uint32_t wanted = alike->count ? alike->items[alike->count - 1].tid
-				       : key.process % PROCESSES * PROCESS_TIDS +
-						 place_in_process(lanes, &key);
+	uint32_t wanted =
+		count ? alike->lanes.items[count - 1].tid
+		      : key.process % PROCESSES * PROCESS_TIDS + place_in_process(lanes, &key);
 
-	name_lane(&key, span, alike->count, name);
-	return vector_push(alike, { take_tid(lanes, wanted), span->end_ns })->tid;
+	name_lane(&key, span, count, name);
+	return vector_push(&alike->lanes, { take_tid(lanes, wanted), span->end_ns })->tid;
 }
 
 static void release_bundle(void *value)
 {
-	bundle *alike = value;
+	struct bundle *alike = value;
 
-	free(alike->items);
+	free(alike->lanes.items);
 	free(alike);
 }
 

@@ -45,6 +45,10 @@ static void put_row(yajl_gen json, const struct summary_row *row)
 		json_number(json, "bytes", "%.0Lf", row->bytes);
 	json_integer(json, "unfinished", row->unfinished);
 	json_integer(json, "partial", row->partial);
+	if (row->failed)
+		json_integer(json, "failed", row->failed);
+	if (row->at_most)
+		json_integer(json, "at_most", row->at_most);
 	json_integer(json, "timed", durations->count);
 	if (durations->count) {
 		json_time(json, "time_us", durations->sum);

@@ -9,10 +9,10 @@
 enum { LONGEST_MEMBERS = 24 };
 
 static const struct grid_column columns[] = {
-	{ "op", false },   { "ranks", false },	{ "size", true }, { "type", false },
-	{ "algo", false }, { "proto", false },	{ "ch", true },	  { "calls", true },
-	{ "bytes", true }, { "p50", true },	{ "p99", true },  { "algbw", true },
-	{ "busbw", true }, { "timing", false },
+	{ "lib", false },  { "op", false },   { "ranks", false },  { "size", true },
+	{ "type", false }, { "algo", false }, { "proto", false },  { "ch", true },
+	{ "calls", true }, { "bytes", true }, { "p50", true },	   { "p99", true },
+	{ "algbw", true }, { "busbw", true }, { "timing", false },
 };
 
 static void add_ranks(struct grid *grid, const struct summary_row *row)
@@ -32,6 +32,7 @@ static void add_kind(struct grid *grid, const struct summary_row *row)
 {
 	const struct summary_kind *kind = &row->kind;
 
+	grid_add(grid, "%s", kind->words[SPAN_LIB]);
 	grid_add(grid, "%s", kind->words[SPAN_OP]);
 	add_ranks(grid, row);
 	grid_add(grid, "%s",
@@ -54,7 +55,8 @@ static bool add_figures(struct grid *grid, const struct summary_row *row)
 	const char *mark = has_rate && row->lower_bound ? ">" : "";
 
 	grid_add(grid, "%" PRIu64, row->calls);
-	grid_add(grid, "%s", row->kind.size_class == UNKNOWN ? "" : units_bytes(row->bytes).text);
+	grid_add(grid, "%s%s", row->at_most ? "<" : "",
+		 row->kind.size_class == UNKNOWN ? "" : units_bytes(row->bytes).text);
 	grid_add(grid, "%s",
 		 durations->count ? units_time(histogram_percentile(durations, 50)).text : "");
 	grid_add(grid, "%s",
@@ -98,7 +100,7 @@ static bool is_one_way(const struct summary_row *row)
 static void print_rows(const struct summary *summary, FILE *out)
 {
 	struct grid grid = { .columns = columns, .column_count = ARRAY_SIZE(columns) };
-	uint64_t unfinished = 0, partial = 0;
+	uint64_t unfinished = 0, partial = 0, failed = 0, at_most = 0;
 	bool lower_bound = false, one_way = false;
 
 	vector_for_each(&summary->rows, row) {
@@ -107,6 +109,8 @@ static void print_rows(const struct summary *summary, FILE *out)
 		one_way |= row->durations.count && is_one_way(row);
 		unfinished += row->unfinished;
 		partial += row->partial;
+		failed += row->failed;
+		at_most += row->at_most;
 	}
 	grid_print(&grid, out);
 
@@ -121,6 +125,12 @@ static void print_rows(const struct summary *summary, FILE *out)
 		fputs("A send, receive, broadcast or reduce that fits in buffers can seem faster "
 		      "than its link.\n",
 		      out);
+	if (at_most)
+		fputs("< marks the room that receives offered, where nothing showed how much "
+		      "came.\n",
+		      out);
+	if (failed)
+		fprintf(out, "Failed, so counted but not timed: %" PRIu64 ".\n", failed);
 	if (summary->launch_only)
 		print_launch_note(summary, out);
 	if (unfinished)
@@ -151,6 +161,12 @@ static void print_absence(const struct summary *summary, FILE *out)
 
 static void print_gaps(const struct summary *summary, FILE *out)
 {
+	vector_for_each(&summary->notes, note) {
+		fprintf(out, "%s.\n", note->text.text);
+		if (note->untimed)
+			fprintf(out, "Only the start was seen for %" PRIu64 " of the %s calls.\n",
+				note->untimed, note->lib);
+	}
 	if (summary->late)
 		fprintf(out, "Libraries loaded during the capture: %zu, each probed within %s.\n",
 			summary->late, units_time(summary->longest_gap_ns).text);

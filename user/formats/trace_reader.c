@@ -24,7 +24,7 @@
 #define OTHER_FIELDS(X) \
 	X(PHASE, "ph", false) X(NAME, "name", false) X(CATEGORY, "cat", false) \
 	X(PROCESS, "pid", false) X(TIME, "ts", false) X(DURATION, "dur", false) \
-	X(UNFINISHED, "unfinished", true) X(PARTIAL, "partial", true) \
+	X(SHAPE, "shape", true) X(NOTE, "note", true) X(COMM_NAME, "name", true) \
 	X(FORMAT, "format", true) X(DETAIL, "detail", true) \
 	X(EPOCH, "epoch_ns", true) X(MONOTONIC, "monotonic_ns", true) \
 	X(HOST, "host", true) X(PID, "pid", true) X(COMMAND, "command", true) \
@@ -39,7 +39,8 @@ enum field {
 #undef X
 	NUMBERS,
 	WORDS = NUMBERS + SPAN_NUMBERS,
-	LOSS_CAUSES = WORDS + SPAN_WORDS,
+	FLAGS = WORDS + SPAN_WORDS,
+	LOSS_CAUSES = FLAGS + SPAN_FLAGS,
 	FIELDS = LOSS_CAUSES + LOSSES
 };
 /* clang-format on */
@@ -190,8 +191,9 @@ static void read_span(struct reader *reader)
 	span.process = get_process(reader);
 	span.start_ns = get_time_ns(reader, TIME);
 	span.end_ns = span.start_ns + get_time_ns(reader, DURATION);
-	span.unfinished = get_flag(reader, UNFINISHED);
-	span.partial = get_flag(reader, PARTIAL);
+	span.shape = has(reader, SHAPE) ? text_of(reader, SHAPE) : NULL;
+	for (size_t flag = 0; flag < SPAN_FLAGS; flag++)
+		*((bool *)&span + flag_keys[flag].offset) = get_flag(reader, FLAGS + flag);
 	for (enum span_number number = 0; number < SPAN_NUMBERS; number++)
 		if (has(reader, NUMBERS + number))
 			span_set(&span, number, get_span_number(reader, number));
@@ -239,6 +241,7 @@ static void read_attach(struct reader *reader)
 		.library = { text_of(reader, WORDS + SPAN_LIB), text_of(reader, VERSION),
 			     text_of(reader, PATH) },
 		.detail = text_of(reader, DETAIL),
+		.note = text_of(reader, NOTE),
 		.gap_ns = has(reader, GAP) ? get_time_ns(reader, GAP) : UNKNOWN,
 	};
 
@@ -282,6 +285,8 @@ static void read_comm(struct reader *reader)
 		.device = get_optional(reader, DEVICE, INT_MAX, UNKNOWN),
 	};
 
+	text_copy(comm.name, sizeof(comm.name), text_of(reader, COMM_NAME),
+		  strlen(text_of(reader, COMM_NAME)));
 	text_copy(comm.bus_id, sizeof(comm.bus_id), text_of(reader, BUS_ID),
 		  strlen(text_of(reader, BUS_ID)));
 	deliver(reader, (struct event){ EVENT_COMM, .comm = &comm });
@@ -421,6 +426,8 @@ bool trace_read(char *const *paths, size_t count, struct sink sink, struct error
 		want(reader, NUMBERS + i, number_keys[i].name, true);
 	for (size_t i = 0; i < SPAN_WORDS; i++)
 		want(reader, WORDS + i, word_keys[i], true);
+	for (size_t i = 0; i < SPAN_FLAGS; i++)
+		want(reader, FLAGS + i, flag_keys[i].name, true);
 	for (size_t i = 0; i < LOSSES; i++)
 		want(reader, LOSS_CAUSES + i, loss_names[i], true);
 

@@ -9,12 +9,14 @@ const char *const category_names[SPAN_CATEGORIES] = {
 	[SPAN_PROXY] = "proxy",
 	[SPAN_STEP]  = "step",
 	[SPAN_CTRL]  = "ctrl",
+	[SPAN_RMA]   = "rma",
 };
 
 const struct number_key number_keys[SPAN_NUMBERS] = {
 	[SPAN_ID]         = { "id",         AS_INTEGER },
 	[SPAN_PARENT]     = { "parent",     AS_INTEGER },
 	[SPAN_CALL]       = { "call",       AS_INTEGER },
+	[SPAN_COMPLETED_BY] = { "completed_by", AS_INTEGER },
 	[SPAN_COMM]       = { "comm",       AS_HEX_STRING },
 	[SPAN_RANK]       = { "rank",       AS_INTEGER },
 	[SPAN_NRANKS]     = { "nranks",     AS_INTEGER },
@@ -25,6 +27,7 @@ const struct number_key number_keys[SPAN_NUMBERS] = {
 	[SPAN_BYTES]      = { "bytes",      AS_INTEGER },
 	[SPAN_ROOT]       = { "root",       AS_INTEGER },
 	[SPAN_PEER]       = { "peer",       AS_INTEGER },
+	[SPAN_TAG]        = { "tag",        AS_INTEGER },
 	[SPAN_CHANNELS]   = { "channels",   AS_INTEGER },
 	[SPAN_CHANNEL]    = { "channel",    AS_INTEGER },
 	[SPAN_STEPS]      = { "steps",      AS_INTEGER },
@@ -33,6 +36,15 @@ const struct number_key number_keys[SPAN_NUMBERS] = {
 	[SPAN_APPENDED]   = { "appended",   AS_INTEGER },
 	[SPAN_QUEUED_NS]  = { "queued_us",  AS_MICROSECONDS },
 	[SPAN_WAIT_NS]    = { "wait_us",    AS_MICROSECONDS },
+	[SPAN_POST_NS]    = { "post_us",    AS_MICROSECONDS },
+};
+
+const struct flag_key flag_keys[SPAN_FLAGS] = {
+	{ "unfinished", offsetof(struct span, unfinished) },
+	{ "partial",    offsetof(struct span, partial) },
+	{ "failed",     offsetof(struct span, failed) },
+	{ "summed",     offsetof(struct span, summed) },
+	{ "at_most",    offsetof(struct span, at_most) },
 };
 
 const char *const word_keys[SPAN_WORDS] = {

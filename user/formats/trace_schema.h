@@ -23,6 +23,14 @@ struct number_key {
 
 extern const char *const category_names[SPAN_CATEGORIES];
 extern const struct number_key number_keys[SPAN_NUMBERS];
+enum { SPAN_FLAGS = 5 };
+
+/* A key that is written only if it is true. */
+extern const struct flag_key {
+	const char *name;
+	size_t offset; /* of a bool in a span */
+} flag_keys[SPAN_FLAGS];
+
 extern const char *const word_keys[SPAN_WORDS];
 
 #endif

@@ -8,7 +8,10 @@
 #include "util/version.h"
 
 /* Room for a span with every key, each at its longest. */
-enum { NAME_BYTES = 256, LINE_BYTES = 512 + 2 * NAME_BYTES + 48 * (SPAN_NUMBERS + SPAN_WORDS) };
+enum {
+	NAME_BYTES = 256,
+	LINE_BYTES = 512 + 2 * (NAME_BYTES + SHAPE_BYTES) + 48 * (SPAN_NUMBERS + SPAN_WORDS)
+};
 
 struct trace_writer trace_writer_new(FILE *out)
 {
@@ -123,6 +126,8 @@ static void write_attach(const struct trace_writer *writer, const struct trace_a
 
 	put_library(json, "lib", &attach->library);
 	json_text(json, "detail", attach->detail);
+	if (*attach->note)
+		json_text(json, "note", attach->note);
 	if (attach->gap_ns != UNKNOWN)
 		json_time(json, "gap_us", attach->gap_ns);
 	close_event(writer, json, false);
@@ -160,6 +165,8 @@ static void write_comm(const struct trace_writer *writer, const struct trace_com
 	json_text(json, "comm", id);
 	json_integer(json, "rank", comm->rank);
 	json_integer(json, "nranks", comm->nranks);
+	if (*comm->name)
+		json_text(json, "name", comm->name);
 	if (comm->device != UNKNOWN)
 		json_integer(json, "device", comm->device);
 	if (*comm->bus_id)
@@ -256,10 +263,11 @@ static char *put_arguments(char *at, const struct span *span)
 					WORD_BYTES);
 			*at++ = ',';
 		}
-	if (span->unfinished)
-		at = stpcpy(at, "\"unfinished\":true,");
-	if (span->partial)
-		at = stpcpy(at, "\"partial\":true,");
+	for (const struct flag_key *key = flag_keys; key < flag_keys + SPAN_FLAGS; key++)
+		if (*((const bool *)span + key->offset))
+			at = stpcpy(put_key(at, key->name), "true,");
+	if (span->shape)
+		at = stpcpy(put_string(put_key(at, "shape"), span->shape, SHAPE_BYTES), ",");
 	/* Every span has an id, so there is a last comma to drop. */
 	return at - 1;
 }

@@ -7,3 +7,15 @@ const struct library *const libraries[] = {
 };
 
 const size_t library_count = ARRAY_SIZE(libraries);
+
+bool build_add_site(struct build *build, const struct binary *binary, uint64_t address,
+		    uint16_t kind, enum detail detail)
+{
+	struct probe_site site = { .kind = kind, .detail = detail };
+
+	if (build->site_count == MOST_SITES ||
+	    !binary_file_offset(binary, address, &site.file_offset))
+		return false;
+	build->sites[build->site_count++] = site;
+	return true;
+}

@@ -5,11 +5,11 @@
 #include "libs/source.h"
 #include "target/binary.h"
 
-enum { MOST_SITES = 128 };
+enum { MOST_SITES = 2048 };
 
 struct probe_site {
 	uint64_t file_offset;
-	uint8_t kind;	/* the library's own numbering, which its probes find in the cookie */
+	uint16_t kind;	/* the library's own numbering, which its probes find in the cookie */
 	uint8_t detail; /* the least that needs it */
 };
 
@@ -23,6 +23,7 @@ struct build {
 	enum detail detail;	  /* the most that it allows, up to what was asked */
 	bool calls_only;	  /* less than any detail */
 	char limitation[256];	  /* if it allows less than was asked: the cause and the remedy */
+	char note[256];		  /* for the summary: what this library's spans leave out, or "" */
 	size_t site_count;
 	struct probe_site sites[MOST_SITES];
 };
@@ -32,13 +33,19 @@ static inline const char *build_detail_name(const struct build *build)
 	return build->calls_only ? DETAIL_CALLS : detail_names[build->detail];
 }
 
+/* Returns false if the build is full or the file has no such address. */
+bool build_add_site(struct build *build, const struct binary *binary, uint64_t address,
+		    uint16_t kind, enum detail detail);
+
 struct library {
 	const char *name;
-	const char *title;  /* as people write it */
-	const char *marker; /* a symbol that only this library defines */
+	const char *title; /* as people write it */
 
 	/* The BPF object: a program `probe`, the maps of tap.bpf.h and a map `layouts`. */
 	const void *(*probes)(size_t *bytes);
+
+	/* Whether the file holds the library. It may hold others too. */
+	bool (*is_in)(const struct binary *binary);
 
 	/* Fills in a zeroed build of `build_bytes`. Fails if nothing of it can be traced. */
 	bool (*examine)(const struct binary *binary, enum detail detail, struct build *build,

@@ -1,7 +1,23 @@
 #include "libs/source.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+
+struct commons commons_new(uint64_t job)
+{
+	return (struct commons){ job, TABLE_OF(void *) };
+}
+
+void *commons_object(struct commons *commons, const void *name, size_t bytes)
+{
+	return table_obtain(&commons->objects, &name, bytes);
+}
+
+void commons_free(struct commons *commons)
+{
+	table_clear(&commons->objects, free);
+}
 
 struct span source_open(struct source *source, enum span_category category, const char *name,
 			const struct record_header *record)

@@ -3,6 +3,7 @@
 #define LIBS_SOURCE_H
 
 #include "model/trace.h"
+#include "util/table.h"
 
 /* Shared by all the decoders of a capture. */
 struct timeline {
@@ -11,11 +12,25 @@ struct timeline {
 	int64_t last_id;
 };
 
+/* Shared by all the decoders of a process. */
+struct commons {
+	uint64_t job; /* the same in all of its processes, where the launcher shows that; or 0 */
+	struct table objects;
+};
+
+struct commons commons_new(uint64_t job);
+
+/* Zeroed at first, and passed to free() in the end. `name` is the address of something static. */
+void *commons_object(struct commons *commons, const void *name, size_t bytes);
+
+void commons_free(struct commons *commons);
+
 struct source {
 	struct timeline *timeline;
 	const char *lib;
 	uint32_t process;
 	int64_t since_ns; /* no record has been missed from then on */
+	struct commons *commons;
 };
 
 /* Why and when open spans are closed without their end having been seen. */

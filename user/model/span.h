@@ -15,6 +15,7 @@ enum span_category {
 	SPAN_PROXY,
 	SPAN_STEP,
 	SPAN_CTRL,
+	SPAN_RMA,
 	SPAN_CATEGORIES
 };
 
@@ -22,6 +23,7 @@ enum span_number {
 	SPAN_ID,
 	SPAN_PARENT,
 	SPAN_CALL,
+	SPAN_COMPLETED_BY,
 	SPAN_COMM,
 	SPAN_RANK,
 	SPAN_NRANKS,
@@ -32,6 +34,7 @@ enum span_number {
 	SPAN_BYTES,
 	SPAN_ROOT,
 	SPAN_PEER,
+	SPAN_TAG,
 	SPAN_CHANNELS,
 	SPAN_CHANNEL,
 	SPAN_STEPS,
@@ -40,6 +43,7 @@ enum span_number {
 	SPAN_APPENDED,
 	SPAN_QUEUED_NS,
 	SPAN_WAIT_NS,
+	SPAN_POST_NS,
 	SPAN_NUMBERS
 };
 
@@ -47,7 +51,9 @@ enum span_number {
 enum span_word { SPAN_LIB, SPAN_OP, SPAN_DTYPE, SPAN_ALGO, SPAN_PROTO, SPAN_TIMING, SPAN_WORDS };
 
 #define WORD_BYTES 24
+#define SHAPE_BYTES 256
 
+#define TIMING_HOST "host"
 #define TIMING_LAUNCH "launch"
 #define TIMING_NETWORK "network"
 
@@ -55,6 +61,7 @@ enum span_word { SPAN_LIB, SPAN_OP, SPAN_DTYPE, SPAN_ALGO, SPAN_PROTO, SPAN_TIMI
 struct span_place {
 	char thread_name[THREAD_NAME_BYTES]; /* as the target set it: any bytes */
 	uint32_t tid;
+	bool on_thread; /* a call that keeps its thread busy from start to end */
 	bool sends;
 	bool p2p;     /* an op or a step that is not a collective's */
 	uint8_t slot; /* which of the steps that run side by side */
@@ -67,11 +74,15 @@ struct span {
 	int64_t start_ns, end_ns; /* from the start of the trace */
 	bool unfinished;	  /* still open at the end */
 	bool partial;		  /* its start or some of its children were missed */
+	bool failed;
+	bool summed;  /* its bytes are for all its peers, not for each */
+	bool at_most; /* its bytes are the room that a receive offered */
 
 	/* What was not observed has no bit in `known`, or is NULL. */
 	uint32_t known;
 	int64_t numbers[SPAN_NUMBERS];
 	const char *words[SPAN_WORDS];
+	const char *shape; /* of a strided or a vector transfer */
 	struct span_place place;
 };
 
@@ -84,12 +95,6 @@ static inline void span_set(struct span *span, enum span_number number, int64_t 
 {
 	span->known |= 1u << number;
 	span->numbers[number] = value;
-}
-
-/* A collective, a send or a receive. */
-static inline bool span_is_task(const struct span *span)
-{
-	return span->category == SPAN_COLL || span->category == SPAN_P2P;
 }
 
 #endif

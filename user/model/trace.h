@@ -45,6 +45,7 @@ struct trace_attach {
 	int64_t time_ns;
 	struct trace_library library;
 	const char *detail;
+	const char *note; /* what the library's spans leave out, or "" */
 	/* The longest that it can have run without them; UNKNOWN if since before the capture. */
 	int64_t gap_ns;
 };
@@ -70,7 +71,7 @@ struct trace_comm {
 	uint64_t comm;
 	int rank, nranks;
 	int device; /* or UNKNOWN */
-	char bus_id[24];
+	char bus_id[24], name[64];
 };
 
 struct trace_end {

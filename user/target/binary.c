@@ -39,8 +39,7 @@ void binary_close(struct binary *binary)
 	close(binary->fd);
 }
 
-/* The first section of this type after `section`, which is NULL at the start. */
-static Elf_Scn *next_section(const struct binary *binary, Elf_Scn *section, unsigned type,
+Elf_Scn *binary_next_section(const struct binary *binary, Elf_Scn *section, unsigned type,
 			     GElf_Shdr *header)
 {
 	while ((section = elf_nextscn(binary->elf, section)))
@@ -54,7 +53,8 @@ static const struct binary *symbol_source(const struct binary *binary)
 {
 	GElf_Shdr header;
 
-	if (binary->debug_file && next_section(binary->debug_file, NULL, SHT_SYMTAB, &header))
+	if (binary->debug_file &&
+	    binary_next_section(binary->debug_file, NULL, SHT_SYMTAB, &header))
 		return binary->debug_file;
 	return binary;
 }
@@ -63,7 +63,7 @@ bool binary_has_symtab(const struct binary *binary)
 {
 	GElf_Shdr header;
 
-	return next_section(symbol_source(binary), NULL, SHT_SYMTAB, &header);
+	return binary_next_section(symbol_source(binary), NULL, SHT_SYMTAB, &header);
 }
 
 bool binary_has_section(const struct binary *binary, const char *name)
@@ -80,8 +80,7 @@ bool binary_has_section(const struct binary *binary, const char *name)
 	return false;
 }
 
-/* Also gives how many bytes of the segment the file holds from there on. */
-static const uint8_t *bytes_at(const struct binary *binary, uint64_t address, uint64_t *available)
+const uint8_t *binary_bytes_at(const struct binary *binary, uint64_t address, uint64_t *available)
 {
 	size_t file_bytes;
 	const uint8_t *file = (const uint8_t *)elf_rawfile(binary->elf, &file_bytes);
@@ -103,7 +102,7 @@ static const uint8_t *bytes_at(const struct binary *binary, uint64_t address, ui
 bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *offset)
 {
 	uint64_t available;
-	const uint8_t *bytes = bytes_at(binary, address, &available);
+	const uint8_t *bytes = binary_bytes_at(binary, address, &available);
 
 	if (bytes)
 		*offset = bytes - (const uint8_t *)elf_rawfile(binary->elf, NULL);
@@ -115,8 +114,8 @@ void binary_list_symbols(const struct binary *binary, const char *prefix, symbol
 	const struct binary *source = symbol_source(binary);
 	GElf_Shdr header;
 	/* .symtab holds all that .dynsym does. */
-	Elf_Scn *section = next_section(source, NULL, SHT_SYMTAB, &header)
-				   ?: next_section(source, NULL, SHT_DYNSYM, &header);
+	Elf_Scn *section = binary_next_section(source, NULL, SHT_SYMTAB, &header)
+				   ?: binary_next_section(source, NULL, SHT_DYNSYM, &header);
 	Elf_Data *data = elf_getdata(section, NULL);
 	size_t length = strlen(prefix);
 	GElf_Sym entry;
@@ -127,7 +126,7 @@ void binary_list_symbols(const struct binary *binary, const char *prefix, symbol
 
 		if (!name || entry.st_shndx == SHN_UNDEF || strncmp(name, prefix, length) != 0)
 			continue;
-		const uint8_t *bytes = bytes_at(binary, entry.st_value, &available);
+		const uint8_t *bytes = binary_bytes_at(binary, entry.st_value, &available);
 
 		vector_push(symbols, { name, entry.st_value, entry.st_size,
 				       entry.st_size <= available ? bytes : NULL });
@@ -149,36 +148,19 @@ bool binary_find_symbol(const struct binary *binary, const char *name, struct sy
 	return found == 1;
 }
 
-/* In a shared library a pointer's value stands in its relocation, if it has one. */
-static void relocate(const struct binary *binary, uint64_t address, uint64_t *pointer)
+bool binary_defines(const struct binary *binary, const char *name)
 {
-	GElf_Shdr header;
-	GElf_Rela entry;
+	struct symbol symbol;
 
-	for (Elf_Scn *section = NULL;
-	     (section = next_section(binary, section, SHT_RELA, &header));) {
-		Elf_Data *data = elf_getdata(section, NULL);
-
-		for (int i = 0; data && gelf_getrela(data, i, &entry); i++)
-			if (entry.r_offset == address) {
-				*pointer = entry.r_addend;
-				return;
-			}
-	}
+	return binary_find_symbol(binary, name, &symbol);
 }
 
-const char *binary_string_in(const struct binary *binary, const struct symbol *array, size_t index)
+const char *binary_string_at(const struct binary *binary, uint64_t address)
 {
-	uint64_t pointer, available;
+	uint64_t available;
+	const uint8_t *text = binary_bytes_at(binary, address, &available);
 
-	if (!array->bytes || index >= array->size / sizeof(pointer))
-		return NULL;
-	memcpy(&pointer, array->bytes + index * sizeof(pointer), sizeof(pointer));
-	relocate(binary, array->address + index * sizeof(pointer), &pointer);
-
-	const uint8_t *text = bytes_at(binary, pointer, &available);
-
-	return pointer && text && memchr(text, '\0', available) ? (const char *)text : NULL;
+	return address && text && memchr(text, '\0', available) ? (const char *)text : NULL;
 }
 
 void binary_build_id(const struct binary *binary, char *hex, size_t size)

@@ -2,7 +2,7 @@
 #ifndef TARGET_BINARY_H
 #define TARGET_BINARY_H
 
-#include <libelf.h>
+#include <gelf.h>
 
 #include "util/vector.h"
 
@@ -31,6 +31,10 @@ void binary_close(struct binary *binary);
  */
 void binary_add_debug_file(struct binary *binary, pid_t pid, const char *path);
 
+/* The first section of this type after `section`, which is NULL at the start. */
+Elf_Scn *binary_next_section(const struct binary *binary, Elf_Scn *section, unsigned type,
+			     GElf_Shdr *header);
+
 bool binary_has_symtab(const struct binary *binary);
 
 /* Whether this very file has a section with this in its name, so compressed ones count too. */
@@ -42,7 +46,26 @@ void binary_list_symbols(const struct binary *binary, const char *prefix, symbol
 /* Returns false unless exactly one definition has this name. */
 bool binary_find_symbol(const struct binary *binary, const char *name, struct symbol *symbol);
 
+bool binary_defines(const struct binary *binary, const char *name);
+
+/* Also gives how many bytes of the segment the file holds from there on. */
+const uint8_t *binary_bytes_at(const struct binary *binary, uint64_t address, uint64_t *available);
+
 bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *offset);
+
+/* An instruction's address less its offset. Take it from an address to count from `code_base`. */
+uint64_t binary_code_shift(const struct binary *binary);
+
+/* By the unwinding tables, so it needs no symbol. */
+bool binary_function_around(const struct binary *binary, uint64_t address, struct symbol *function);
+
+/* A pointer that the loader sets to this symbol, in whichever file that turns out to be; or 0. */
+uint64_t binary_slot_for(const struct binary *binary, const char *name);
+
+/* The function of this file that the loader puts in such a pointer, or 0. */
+uint64_t binary_slot_target(const struct binary *binary, uint64_t slot);
+
+const char *binary_string_at(const struct binary *binary, uint64_t address);
 
 /* The string that element `index` of an array of pointers names, or NULL. */
 const char *binary_string_in(const struct binary *binary, const struct symbol *array, size_t index);

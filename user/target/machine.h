@@ -1,5 +1,5 @@
 /*
- * What commbpf reads in machine code; each architecture has one file that implements this.
+ * What commbpf reads in machine code; each architecture has a folder that implements this.
  *
  * The kernel emulates a few instructions within the probe's own trap and single-steps the rest
  * at about four times the cost, so these functions look for emulated ones.
@@ -50,6 +50,46 @@ uint64_t machine_entry_site(const struct symbol *function);
 
 /* The same, with the stack pointer unchanged too, for arguments that are on the stack. */
 uint64_t machine_entry_site_with_stack(const struct symbol *function);
+
+struct exit_site {
+	uint64_t address;
+	bool returns; /* or else it jumps to code that cannot be probed, which returns in its stead
+		       */
+};
+
+typedef VECTOR(struct exit_site) exit_site_list;
+
+/*
+ * Appends the places where a call of the function ends, following tail jumps. At each, the stack
+ * pointer is as it was at the entry. Returns false if there are others that cannot be probed.
+ */
+bool machine_list_exits(const struct binary *binary, const struct symbol *function,
+			exit_site_list *sites);
+
+/* Appends the addresses that the function, and those that it calls directly, take. */
+typedef VECTOR(uint64_t) address_list;
+void machine_list_references(const struct binary *binary, const struct symbol *function,
+			     address_list *addresses);
+
+enum { MOST_STEPS = 4 };
+
+/* The way to a value: from the start, add an offset and load, `steps` times. */
+struct way {
+	bool in_file; /* the first offset is an address in the file, not one from the argument */
+	unsigned steps;
+	int64_t offsets[MOST_STEPS];
+};
+
+/* How to call a getter, which is `int get(handle, &result)` or `int get(handle)`. */
+struct getter_call {
+	enum { HANDLE_POINTS_TO_OBJECT, HANDLE_IS_CODE, HANDLE_POINTS_TO_CODE } handle;
+	uint32_t code;
+	bool returns_result;
+};
+
+/* Finds the shortest way by which the getter comes to its result. Fails if two are as short. */
+bool machine_follow_getter(const struct binary *binary, const struct symbol *getter,
+			   struct getter_call call, struct way *way);
 
 /* Finds the offset of the 32-bit member in a function that does `*out = object->member`. */
 bool machine_copied_member(const struct symbol *function, uint32_t *offset);

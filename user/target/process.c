@@ -40,7 +40,7 @@ void process_close(const struct process *process)
 	close(process->directory);
 }
 
-static FILE *open_file(const struct process *process, const char *name)
+FILE *process_open_file(const struct process *process, const char *name)
 {
 	int fd = openat(process->directory, name, O_RDONLY | O_CLOEXEC);
 
@@ -110,7 +110,7 @@ struct process_stat process_stat(const struct process *process)
 /* Copies what follows `key` on its line of the status file; "" if there is none. */
 static void read_status(const struct process *process, const char *key, char *value, size_t size)
 {
-	FILE *file = open_file(process, "status");
+	FILE *file = process_open_file(process, "status");
 	char *line = NULL;
 	size_t capacity = 0;
 
@@ -159,9 +159,9 @@ void process_parse_maps(FILE *maps, mapping_list *mappings)
 		unsigned major, minor;
 		int path_at = 0;
 
-		if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %*x %x:%x %" SCNu64 " %n",
-			   &mapping.start, &mapping.end, permissions, &major, &minor,
-			   &mapping.inode, &path_at) != 6)
+		if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
+			   &mapping.start, &mapping.end, permissions, &mapping.file_offset, &major,
+			   &minor, &mapping.inode, &path_at) != 7)
 			continue;
 		mapping.device = (uint64_t)major << 32 | minor;
 
@@ -179,7 +179,7 @@ void process_parse_maps(FILE *maps, mapping_list *mappings)
 
 bool process_list_code(const struct process *process, mapping_list *mappings)
 {
-	FILE *maps = open_file(process, "maps");
+	FILE *maps = process_open_file(process, "maps");
 
 	if (!maps)
 		return false;
@@ -229,7 +229,7 @@ int process_open_mapping(const struct process *process, const struct mapping *ma
 
 char *process_command(const struct process *process)
 {
-	FILE *file = open_file(process, "cmdline");
+	FILE *file = process_open_file(process, "cmdline");
 	char *command = must(calloc(1, COMMAND_BYTES));
 
 	if (!file)
@@ -243,41 +243,4 @@ char *process_command(const struct process *process)
 		if (!command[i])
 			command[i] = ' ';
 	return text_clean(command);
-}
-
-static int parse_rank(const char *text)
-{
-	char *end;
-	long rank = strtol(text, &end, 10);
-
-	return end != text && !*end && rank >= 0 && rank <= INT_MAX ? (int)rank : UNKNOWN;
-}
-
-int process_parse_world_rank(FILE *environment)
-{
-	/* Innermost launcher first: torchrun under srun leaves all its ranks one SLURM_PROCID. */
-	static const char *const variables[] = { "RANK=", "OMPI_COMM_WORLD_RANK=", "PMI_RANK=",
-						 "SLURM_PROCID=" };
-	size_t best = ARRAY_SIZE(variables), capacity = 0;
-	char *entry = NULL;
-	int rank = UNKNOWN;
-
-	while (getdelim(&entry, &capacity, '\0', environment) > 0)
-		for (size_t i = 0; i < best; i++)
-			if (strncmp(entry, variables[i], strlen(variables[i])) == 0) {
-				rank = parse_rank(entry + strlen(variables[i]));
-				best = i;
-			}
-	free(entry);
-	return rank;
-}
-
-int process_world_rank(const struct process *process)
-{
-	FILE *file = open_file(process, "environ");
-	int rank = file ? process_parse_world_rank(file) : UNKNOWN;
-
-	if (file)
-		fclose(file);
-	return rank;
 }

@@ -26,7 +26,7 @@ struct process_stat {
 
 /* A file whose code the process has mapped. */
 struct mapping {
-	uint64_t start, end;
+	uint64_t start, end, file_offset;
 	uint64_t device, inode;
 	char *path; /* as the kernel gives it, so not fit to show */
 };
@@ -63,8 +63,7 @@ int process_open_mapping(const struct process *process, const struct mapping *ma
 /* Returns the command line, cleaned and cut to a length fit to show, for the caller to free. */
 char *process_command(const struct process *process);
 
-/* The rank that the launcher gave the process, or UNKNOWN. */
-int process_world_rank(const struct process *process);
-int process_parse_world_rank(FILE *environment);
+/* One of the files in its directory. */
+FILE *process_open_file(const struct process *process, const char *name);
 
 #endif

@@ -38,6 +38,15 @@ void say(const char *format, ...)
 	fprintf(stderr, "commbpf: %s\n", text_clean(line));
 }
 
+uint64_t hash_more(uint64_t hash, uint64_t value)
+{
+	for (int round = 0; round < 2; round++) {
+		hash = (hash + value + 1) * UINT64_C(0x9e3779b97f4a7c15);
+		hash ^= hash >> 29;
+	}
+	return hash;
+}
+
 int64_t clock_ns(clockid_t clock)
 {
 	struct timespec now;

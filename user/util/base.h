@@ -30,6 +30,9 @@ PRINTF_LIKE(2) bool fail(struct error *error, const char *format, ...);
 /* Prints one line on stderr, with the program's name before it and no control characters. */
 PRINTF_LIKE(1) void say(const char *format, ...);
 
+/* For identifiers that are stored, so it must never change. Start with a `hash` of 0. */
+uint64_t hash_more(uint64_t hash, uint64_t value);
+
 int64_t clock_ns(clockid_t clock);
 
 #endif

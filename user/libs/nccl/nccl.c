@@ -4,10 +4,15 @@
 #include "libs/nccl/decoder.h"
 #include "nccl.skel.h"
 
+static bool is_in(const struct binary *binary)
+{
+	return binary_defines(binary, NCCL_VERSION_FUNCTION);
+}
+
 const struct library nccl_library = {
 	.name = "nccl",
 	.title = "NCCL",
-	.marker = NCCL_VERSION_FUNCTION,
+	.is_in = is_in,
 	.probes = nccl_bpf__elf_bytes,
 	.examine = nccl_examine,
 	.build_bytes = sizeof(struct nccl_build),

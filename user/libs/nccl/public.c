@@ -5,7 +5,6 @@
 
 #include "libs/nccl/abi.h"
 #include "libs/nccl/names.h"
-#include "libs/nccl/sites.h"
 #include "target/machine.h"
 
 /* Every version from 2.18 to this one is known to keep commHash just before its rank. */
@@ -61,8 +60,9 @@ static void add_function(const struct binary *binary, enum nccl_api api, struct 
 
 		snprintf(name, sizeof(name), "%s%s", nccl_function(build, api)->name, suffixes[i]);
 		if (binary_find_symbol(binary, name, &function))
-			nccl_add_site(binary, machine_entry_site_with_stack(&function),
-				      NCCL_SITE_API | api << NCCL_SITE_SHIFT, DETAIL_COLL, build);
+			build_add_site(&build->base, binary,
+				       machine_entry_site_with_stack(&function),
+				       NCCL_SITE_API | api << NCCL_SITE_SHIFT, DETAIL_COLL);
 	}
 }
 

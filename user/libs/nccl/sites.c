@@ -90,25 +90,14 @@ static const struct hook {
 	/* clang-format on */
 };
 
-bool nccl_add_site(const struct binary *binary, uint64_t address, uint8_t kind, enum detail detail,
-		   struct nccl_build *build)
-{
-	struct probe_site site = { .kind = kind, .detail = detail };
-
-	if (build->base.site_count == MOST_SITES ||
-	    !binary_file_offset(binary, address, &site.file_offset))
-		return false;
-	build->base.sites[build->base.site_count++] = site;
-	return true;
-}
-
 static bool add_entry(const struct binary *binary, const char *name, uint8_t kind,
 		      struct nccl_build *build)
 {
 	struct symbol function;
 
 	return binary_find_symbol(binary, name, &function) &&
-	       nccl_add_site(binary, machine_entry_site(&function), kind, DETAIL_COLL, build);
+	       build_add_site(&build->base, binary, machine_entry_site(&function), kind,
+			      DETAIL_COLL);
 }
 
 /* Returns 0 if the hook is missing. A clone, with a dot in its name, may take other arguments. */
@@ -162,8 +151,8 @@ static bool add_hook(const struct binary *binary, const struct hook *hook, struc
 		if (hook->state_argument && call->values & ~wanted && !pretending("no-site-spins"))
 			continue;
 		found |= call->values & wanted;
-		usable = usable &&
-			 nccl_add_site(binary, call->address, hook->kind, hook->detail, build);
+		usable = usable && build_add_site(&build->base, binary, call->address, hook->kind,
+						  hook->detail);
 	}
 	free(calls.items);
 	return usable && (!hook->state_argument || found == wanted);
@@ -183,9 +172,9 @@ static bool add_batch_stores(const struct binary *binary, const struct symbol *l
 
 		stops += stop;
 		starts += store->value == constants[NCCL_BATCH_RUNS];
-		usable = usable && nccl_add_site(binary, store->address,
-						 kind | store->base << NCCL_SITE_SHIFT | sends,
-						 DETAIL_PROXY, build);
+		usable = usable && build_add_site(&build->base, binary, store->address,
+						  kind | store->base << NCCL_SITE_SHIFT | sends,
+						  DETAIL_PROXY);
 	}
 	free(stores.items);
 	return usable && starts && stops && starts + stops == stores.count;

@@ -9,7 +9,4 @@
  */
 bool nccl_find_sites(const struct binary *binary, enum detail detail, struct nccl_build *build);
 
-bool nccl_add_site(const struct binary *binary, uint64_t address, uint8_t kind, enum detail detail,
-		   struct nccl_build *build);
-
 #endif

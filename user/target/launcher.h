@@ -1,0 +1,15 @@
+/* What a process's launcher told it. */
+#ifndef TARGET_LAUNCHER_H
+#define TARGET_LAUNCHER_H
+
+#include "target/process.h"
+
+struct launch {
+	int world_rank; /* or UNKNOWN */
+	uint64_t job;	/* a hash that all of the job's processes share, on every node; or 0 */
+};
+
+struct launch launcher_describe(const struct process *process);
+struct launch launcher_parse(FILE *environment);
+
+#endif
