@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("account", "gpu_account", "harness")
+pytest.register_assert_rewrite("account", "gpu_account", "harness", "mpi_account")
 
 # A shell ignores this for a job in the background, and the tests' children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

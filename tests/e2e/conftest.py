@@ -3,8 +3,23 @@ import os
 import tempfile
 from pathlib import Path
 
+import mpi_builds
 import pytest
 from harness import Lab
+
+
+def pytest_generate_tests(metafunc):
+    if "mpi" in metafunc.fixturenames:
+        builds = mpi_builds.builds(metafunc.config)
+        metafunc.parametrize("mpi", builds, ids=lambda build: build.id, indirect=True)
+
+
+@pytest.fixture
+def mpi(request):
+    """A test that takes this runs once on each build."""
+    if not request.param.prefix:
+        pytest.skip("conda-forge's builds need micromamba")
+    return request.param
 
 
 @pytest.fixture

@@ -157,8 +157,8 @@ class Lab:
         command = [JOB, "--lib", nccl.path, "--gate", *arguments.split()]
         return self.start(Job, command, env={**os.environ, **environment}).wait_for("^ready$")
 
-    def caller(self, library=None, **options):
-        caller = self.start(Caller, CALLER, **options)
+    def caller(self, library=None, command=CALLER, **options):
+        caller = self.start(Caller, command, **options)
         return caller.do(f"load({os.fsencode(library)!r})" if library else "pass")
 
     def capture(self, *arguments, name=None, prefix=(), pretend="", **options):

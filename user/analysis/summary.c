@@ -26,6 +26,7 @@ struct summary summary_new(struct selection selection)
 		.detail = DETAILS,
 		.selection = selection,
 		.members = members_new(),
+		.alignment = alignment_new(),
 		.by_comm = TABLE_OF(struct tally_key),
 	};
 }
@@ -167,6 +168,7 @@ void summary_add(void *context, struct event event)
 		members_add_comm(&summary->members, event.comm);
 		break;
 	case EVENT_SPAN:
+		alignment_add(&summary->alignment, event.span, summary->starts);
 		if (selection_has_span(&summary->selection, event.span))
 			add_span(summary, event.span);
 		break;
@@ -243,6 +245,7 @@ void summary_finish(struct summary *summary)
 	}
 	table_clear(&summary->by_comm, free);
 	merge_alike(summary);
+	alignment_finish(&summary->alignment);
 	summary->complete = summary->starts && summary->starts == summary->ends;
 }
 
@@ -261,6 +264,7 @@ void summary_free(struct summary *summary)
 	free(summary->rows.items);
 	free(summary->notes.items);
 	table_clear(&summary->by_comm, release_tally);
+	alignment_free(&summary->alignment);
 	members_free(&summary->members);
 }
 

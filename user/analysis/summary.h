@@ -2,6 +2,7 @@
 #ifndef ANALYSIS_SUMMARY_H
 #define ANALYSIS_SUMMARY_H
 
+#include "analysis/alignment.h"
 #include "analysis/histogram.h"
 #include "analysis/members.h"
 #include "analysis/selection.h"
@@ -50,6 +51,7 @@ struct summary {
 	size_t late;		     /* attaches that may have missed calls */
 	int64_t longest_gap_ns;
 	VECTOR(struct summary_note) notes;
+	struct alignment alignment;
 	size_t warnings;
 	struct error first_warning;
 	bool truncated; /* a trace ended at its size limit */

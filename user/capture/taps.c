@@ -138,7 +138,8 @@ void tap_decode(struct tap *tap, const struct record_header *record, size_t byte
 
 void tap_tick(struct tap *tap, int64_t now_ns)
 {
-	library_of(tap)->tick(tap->decoder, now_ns);
+	if (library_of(tap)->tick)
+		library_of(tap)->tick(tap->decoder, now_ns);
 }
 
 void tap_mute(struct tap *tap)

@@ -64,6 +64,27 @@ static void put_row(yajl_gen json, const struct summary_row *row)
 	json_close_object(json);
 }
 
+static void put_alignment(yajl_gen json, const struct aligned_comm *comm)
+{
+	char id[24];
+
+	snprintf(id, sizeof(id), "0x%016" PRIx64, comm->comm);
+	json_open_object(json, NULL);
+	json_text(json, "lib", comm->lib);
+	json_text(json, "comm", id);
+	json_flag(json, "aligned", comm->is_aligned);
+	json_open_array(json, "ranks");
+	vector_for_each(&comm->ranks, rank) {
+		json_open_object(json, NULL);
+		json_integer(json, "rank", (*rank)->rank);
+		if (comm->is_aligned)
+			json_integer(json, "shift", (*rank)->shift);
+		json_close_object(json);
+	}
+	json_close_array(json);
+	json_close_object(json);
+}
+
 void summary_print_json(const struct summary *summary, FILE *out)
 {
 	yajl_gen json = json_new(out, true);
@@ -84,6 +105,10 @@ void summary_print_json(const struct summary *summary, FILE *out)
 	json_open_array(json, "ops");
 	vector_for_each(&summary->rows, row)
 		put_row(json, row);
+	json_close_array(json);
+	json_open_array(json, "alignment");
+	vector_for_each(&summary->alignment.comms, comm)
+		put_alignment(json, *comm);
 	json_close_array(json);
 	json_close_object(json);
 	yajl_gen_free(json);

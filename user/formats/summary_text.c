@@ -159,6 +159,20 @@ static void print_absence(const struct summary *summary, FILE *out)
 		      out);
 }
 
+static void print_alignment(const struct alignment *alignment, FILE *out)
+{
+	size_t unaligned = 0;
+
+	if (!alignment->comms.count)
+		return;
+	vector_for_each(&alignment->comms, comm)
+		unaligned += !(*comm)->is_aligned;
+	fprintf(out,
+		"Communicators whose collectives were counted from the attach: %zu aligned across "
+		"ranks, %zu unaligned.\n",
+		alignment->comms.count - unaligned, unaligned);
+}
+
 static void print_gaps(const struct summary *summary, FILE *out)
 {
 	vector_for_each(&summary->notes, note) {
@@ -209,6 +223,7 @@ void summary_print_text(const struct summary *summary, FILE *out)
 		print_rows(summary, out);
 	else
 		print_absence(summary, out);
+	print_alignment(&summary->alignment, out);
 	print_gaps(summary, out);
 	print_losses(summary, out);
 }

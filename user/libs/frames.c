@@ -30,14 +30,13 @@ static bool has_exit_at(const struct build *build, const struct binary *binary, 
 
 static void note_missing_exit(struct build *build, const char *name)
 {
-	static const char lead[] =
-		"has functions whose end cannot be probed, so their calls have no duration: ";
+	static const char lead[] = "has calls whose end cannot be probed, which have no duration:";
 	char *text = build->limitation;
 	size_t length = strlen(text), room = sizeof(build->limitation) - length;
 
-	if (!length)
-		snprintf(text, room, "%s%.60s", lead, name);
-	else if (strncmp(text, lead, sizeof(lead) - 1) == 0 && text[length - 1] != '.')
+	if (!strstr(text, lead))
+		snprintf(text + length, room, "%s%s %.60s", length ? "; it " : "", lead, name);
+	else if (text[length - 1] != '.')
 		snprintf(text + length, room, ", %s", strlen(name) + 8 < room ? name : "...");
 }
 

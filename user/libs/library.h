@@ -57,7 +57,8 @@ struct library {
 	void *(*decoder_new)(const struct build *build, struct source *source);
 	/* Returns false if the record shows no progress, as one from a polling loop would. */
 	bool (*decode)(void *decoder, const struct record_header *record, size_t bytes);
-	/* Called several times a second, once all the records so far have been decoded. */
+	/* Called several times a second, once all the records so far have been decoded. Optional.
+	 */
 	void (*tick)(void *decoder, int64_t now_ns);
 	/* Delivers every open span and forgets it. */
 	void (*cut)(void *decoder, struct cut cut);

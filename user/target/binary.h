@@ -56,6 +56,9 @@ bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t 
 /* An instruction's address less its offset. Take it from an address to count from `code_base`. */
 uint64_t binary_code_shift(const struct binary *binary);
 
+/* The address just past all that the file puts in memory. */
+uint64_t binary_image_end(const struct binary *binary);
+
 /* By the unwinding tables, so it needs no symbol. */
 bool binary_function_around(const struct binary *binary, uint64_t address, struct symbol *function);
 

@@ -15,15 +15,6 @@ static const char *const rank_variables[] = { "RANK=", "OMPI_COMM_WORLD_RANK=", 
 /* SLURM_STEP_ID is not here: a launcher may start one job's ranks in several steps. */
 static const char *const job_variables[] = { "PMIX_NAMESPACE=", "MASTER_PORT=", "SLURM_JOB_ID=" };
 
-static uint64_t hash_text(const char *text)
-{
-	uint64_t hash = 0;
-
-	for (; *text; text++)
-		hash = hash_more(hash, (unsigned char)*text);
-	return hash;
-}
-
 static int parse_rank(const char *text)
 {
 	char *end;

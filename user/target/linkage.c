@@ -150,3 +150,14 @@ uint64_t binary_code_shift(const struct binary *binary)
 			return segment.p_vaddr - segment.p_offset;
 	return 0;
 }
+
+uint64_t binary_image_end(const struct binary *binary)
+{
+	GElf_Phdr segment;
+	uint64_t end = 0;
+
+	for (int i = 0; gelf_getphdr(binary->elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD)
+			end = MAX(end, segment.p_vaddr + segment.p_memsz);
+	return end;
+}

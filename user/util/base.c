@@ -47,6 +47,15 @@ uint64_t hash_more(uint64_t hash, uint64_t value)
 	return hash;
 }
 
+uint64_t hash_text(const char *text)
+{
+	uint64_t hash = 0;
+
+	for (; *text; text++)
+		hash = hash_more(hash, (unsigned char)*text);
+	return hash;
+}
+
 int64_t clock_ns(clockid_t clock)
 {
 	struct timespec now;

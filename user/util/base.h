@@ -32,6 +32,7 @@ PRINTF_LIKE(1) void say(const char *format, ...);
 
 /* For identifiers that are stored, so it must never change. Start with a `hash` of 0. */
 uint64_t hash_more(uint64_t hash, uint64_t value);
+uint64_t hash_text(const char *text);
 
 int64_t clock_ns(clockid_t clock);
 

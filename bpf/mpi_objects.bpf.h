@@ -1,0 +1,267 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/*
+ * What lies behind a handle. MPI has yet to check what its caller passed, so a read that fails is
+ * no loss of ours: the value is just unknown.
+ */
+#ifndef MPI_OBJECTS_BPF_H
+#define MPI_OBJECTS_BPF_H
+
+#include "mpi_records.h"
+#include "tap.bpf.h"
+
+#define MOST_RANKS (1 << 26)
+#define MOST_CHECKS 4
+#define MOST_COMM_WORDS 512
+
+#define MPICH_WORLD 0x44000000
+#define MPICH_SELF 0x44000001
+#define MPICH_FIRST_PAIR 0x8c000000
+#define MPICH_PAIRS 5
+#define ABI_WORLD 0x101
+#define ABI_SELF 0x102
+#define ABI_CONSTANTS 4096
+
+enum mpich_storage { MPICH_INVALID, MPICH_BUILTIN, MPICH_DIRECT, MPICH_INDIRECT };
+enum mpich_kind { MPICH_COMM = 1, MPICH_TYPE = 3 };
+
+#define MPICH_STORAGE(code) ((__u32)(code) >> 30)
+#define MPICH_KIND(code) ((code) >> 26 & 15)
+
+/* Is 0 if the read fails. */
+#define PEEK(type, address) \
+	({ \
+		type value_; \
+		bpf_probe_read_user(&value_, sizeof(value_), (const void *)(address)); \
+		value_; \
+	})
+
+static __always_inline __u64 peek_handle(const struct mpi_layout *at, __u64 address)
+{
+	return at->handle_bytes == sizeof(__u32) ? PEEK(__u32, address) : PEEK(__u64, address);
+}
+
+static __always_inline __u64 locate(const struct mpi_layout *at, const struct mpi_place *place)
+{
+	__u64 address = at->code_base + place->address;
+
+	return (place->loaded ? PEEK(__u64, address) : address) + place->then;
+}
+
+static __always_inline __u64 mpich_object(const struct mpi_layout *at, const struct mpi_pool *pool,
+					  __u32 code)
+{
+	if (MPICH_STORAGE(code) == MPICH_INVALID)
+		return 0;
+	if (MPICH_STORAGE(code) != MPICH_INDIRECT)
+		return locate(at, MPICH_STORAGE(code) == MPICH_BUILTIN ? &pool->builtin
+								       : &pool->direct) +
+		       pool->object_bytes * (code & 0x3ffffff);
+
+	__u64 blocks = PEEK(__u64, at->code_base + pool->blocks);
+
+	return PEEK(__u64, blocks + sizeof(__u64) * (code >> 12 & 0x3fff)) +
+	       pool->object_bytes * (code & 0xfff);
+}
+
+/* These are global functions, so that the verifier checks each once. */
+__noinline long comm_object(const struct mpi_layout *at, __u64 handle)
+{
+	if (!at || at->flavor == MPI_UNFAMILIAR)
+		return 0;
+	if (at->flavor == MPI_OPEN_MPI)
+		return handle;
+	if (at->flavor == MPI_MPICH_ABI && handle >= ABI_CONSTANTS)
+		return handle;
+	if (at->flavor == MPI_MPICH_ABI)
+		handle = handle == ABI_WORLD ? MPICH_WORLD : handle == ABI_SELF ? MPICH_SELF : 0;
+	return MPICH_KIND(handle) == MPICH_COMM ? mpich_object(at, &at->comms, handle) : 0;
+}
+
+/* Returns -1 if it is not known. */
+__noinline long type_size(const struct mpi_layout *at, __u64 handle)
+{
+	__s64 size;
+
+	if (!at || at->flavor == MPI_UNFAMILIAR)
+		return -1;
+	if (at->flavor == MPI_MPICH_ABI && handle < ABI_CONSTANTS)
+		return handle >> 8 == MPI_FIRST_ABI_TYPE >> 8
+			       ? at->predefined_sizes[handle & 0xff] ?: -1
+			       : -1;
+	if (at->flavor == MPI_MPICH) {
+		__u32 code = handle;
+
+		if (MPICH_KIND(code) != MPICH_TYPE || MPICH_STORAGE(code) == MPICH_INVALID)
+			return -1;
+		if (MPICH_STORAGE(code) == MPICH_BUILTIN)
+			return code >> 8 & 0xff;
+		if (code - MPICH_FIRST_PAIR < MPICH_PAIRS)
+			return at->predefined_sizes[code & 0xff];
+		handle = mpich_object(at, &at->types, code);
+	}
+	if (bpf_probe_read_user(&size, sizeof(size), (const void *)(handle + at->type_size)))
+		return -1;
+	return size < 0 ? -1 : size;
+}
+
+static __always_inline __s32 comm_size(const struct mpi_layout *at, __u64 comm)
+{
+	return PEEK(__s32, (at->comm_group ? PEEK(__u64, comm + at->comm_group) : comm) + at->size);
+}
+
+/* Open MPI lists a process that it has yet to talk to by its name, with the lowest bit set. */
+static __always_inline __s64 member_in_list(const struct mpi_layout *at, __u64 comm, __u64 rank)
+{
+	enum { LIST_AFTER_SIZE = 16, RANK_IN_PROCESS = 44 };
+	__u64 list = PEEK(__u64, PEEK(__u64, comm + at->comm_group) + at->size + LIST_AFTER_SIZE);
+	__u64 process = PEEK(__u64, list + rank * sizeof(process));
+
+	if (!process)
+		return -1;
+	return process & 1 ? process >> 32 : PEEK(__u32, process + RANK_IN_PROCESS);
+}
+
+static __always_inline __s64 member_in_group(const struct mpi_layout *at, __u64 comm, __u64 rank)
+{
+	struct {
+		__u32 handle, references, size, rank;
+		__u8 is_listed;
+		__u64 list_or_first, stride;
+	} group;
+
+	if (bpf_probe_read_user(&group, sizeof(group),
+				(const void *)PEEK(__u64, comm + at->roster_at)) ||
+	    rank >= group.size)
+		return -1;
+	return (__u32)(group.is_listed ? PEEK(__u64, group.list_or_first + rank * sizeof(__u64))
+				       : group.list_or_first + rank * group.stride);
+}
+
+/* Each mode has a twin, one higher, for members of the caller's own job. */
+enum rank_map_mode { SAME, SHIFTED = 2, STRIDED = 4, IN_BLOCKS = 6, LISTED = 8 };
+
+struct rank_map {
+	__u32 mode, job, size;
+	__u32 first, stride, block;
+	__u64 owner, list;
+};
+
+static __always_inline __s64 member_in_map(const struct mpi_layout *at, __u64 comm, __u32 rank)
+{
+	struct rank_map map;
+
+	if (bpf_probe_read_user(&map, sizeof(map), (const void *)(comm + at->roster_at)) ||
+	    rank >= map.size)
+		return -1;
+	switch (map.mode & ~1u) {
+	case SAME:
+		return rank;
+	case SHIFTED:
+		return map.first + rank;
+	case STRIDED:
+		return map.first + rank * map.stride;
+	case IN_BLOCKS:
+		return map.first + rank / map.block * map.stride + rank % map.block;
+	case LISTED:
+		return PEEK(__u32, map.list + rank * sizeof(__u32));
+	}
+	return -1;
+}
+
+/* A member's world rank, or -1. */
+__noinline long member(const struct mpi_layout *at, __u64 comm, __u32 rank)
+{
+	if (!at || at->roster == MPI_NO_ROSTER)
+		return -1;
+	if (at->roster == MPI_PROCESS_LIST)
+		return member_in_list(at, comm, rank);
+	if (at->roster == MPI_GROUP_MAP)
+		return member_in_group(at, comm, rank);
+	return member_in_map(at, comm, rank);
+}
+
+static __always_inline void read_context(const struct mpi_layout *at, __u64 comm, __u64 *context)
+{
+	bpf_probe_read_user(context, 2 * sizeof(*context), (const void *)(comm + at->comm_context));
+	context[0] &= at->context_mask[0];
+	context[1] &= at->context_mask[1];
+}
+
+/* MPI_COMM_WORLD's map is the identity, and MPI_COMM_SELF's is shifted by the world rank. */
+__noinline int is_rank_map(__u64 in_world, __u64 in_self, __u32 world_size, __u32 world_rank)
+{
+	struct rank_map map;
+
+	bpf_probe_read_user(&map, sizeof(map), (const void *)in_world);
+	if (map.mode != SAME + 1 || map.job || map.size != world_size)
+		return false;
+	bpf_probe_read_user(&map, sizeof(map), (const void *)in_self);
+	return map.mode == SHIFTED + 1 && !map.job && map.size == 1 && map.first == world_rank;
+}
+
+/* Compares the layout with what every MPI's two predefined communicators must hold. */
+__noinline int check_layout(struct mpi_layout *at)
+{
+	if (!at)
+		return 0;
+
+	bool pooled = at->flavor != MPI_OPEN_MPI;
+	__u64 world = locate(at, pooled ? &at->comms.builtin : &at->world);
+	__u64 self = pooled ? world + at->comms.object_bytes : locate(at, &at->self), context[2];
+	__s32 size = comm_size(at, world), rank = PEEK(__s32, world + at->comm_rank);
+
+	/* A program that uses only sessions never sets them up. */
+	if (size < 1 || comm_size(at, self) != 1)
+		return 0;
+	at->checks++;
+	at->world_size = size;
+	for (__u32 offset = 0; at->roster == MPI_RANK_MAP && offset < 8 * MOST_COMM_WORDS;
+	     offset += 8)
+		if (offset >= at->comms.object_bytes ||
+		    is_rank_map(world + offset, self + offset, size, rank)) {
+			at->roster_at = offset;
+			break;
+		}
+	at->knows_members = member(at, world, 0) == 0 && member(at, world, size - 1) == size - 1 &&
+			    member(at, self, 0) == rank;
+	read_context(at, world, context);
+	if (context[0] | context[1])
+		return 0;
+	read_context(at, self, context);
+	/* MPICH keeps four bits for its own use, and a wide context begins with its session's
+	 * number. */
+	if (at->context_mask[1])
+		at->knows_context = !context[0] && context[1];
+	else
+		at->knows_context = context[0] == (pooled ? 1 << 4 : 1);
+	return 0;
+}
+
+__noinline int read_comm(struct mpi_layout *at, __u64 handle, struct mpi_comm *comm)
+{
+	if (!at || !comm)
+		return 0;
+
+	__u64 object = comm_object(at, handle);
+	__u32 rank = PEEK(__u32, object + at->comm_rank), nranks = comm_size(at, object);
+
+	if (!object || rank >= nranks || nranks > MOST_RANKS)
+		return 0;
+	comm->is_inter = PEEK(__u32, object + at->comm_inter) & 1;
+	if (comm->is_inter)
+		return 0;
+	comm->rank = rank;
+	comm->nranks = nranks;
+	if (!(at->knows_context && at->knows_members) && at->checks < MOST_CHECKS)
+		check_layout(at);
+	if (!at->knows_context)
+		return 0;
+	read_context(at, object, comm->context);
+	comm->first_member = at->knows_members ? member(at, object, 0) : -1;
+	comm->last_member = at->knows_members ? member(at, object, nranks - 1) : -1;
+	/* The parts of a split share a context, so only their members tell them apart. */
+	comm->is_identified = comm->first_member >= 0 || comm->nranks == at->world_size;
+	return 0;
+}
+
+#endif
