@@ -122,8 +122,10 @@ static void note_use(struct search *search, const struct library_use *use, pid_t
 					    .note = *note ? text_clean(must(strdup(note))) : NULL,
 				    });
 
-		if (file->build)
+		if (file->build) {
 			check->build = memcpy(NEW(struct build), file->build, sizeof(struct build));
+			text_clean(check->build->untimed);
+		}
 		*position = search->checkup->libraries.count;
 	}
 	vector_push(&search->checkup->libraries.items[*position - 1].pids, pid);

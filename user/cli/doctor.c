@@ -65,6 +65,9 @@ static void print_library(const struct library_check *library)
 		printf(" %s\n  layouts from: %s",
 		       *build->version ? build->version : "of unknown version", build->basis);
 	printf("\n  most detail: %s\n", detail_of(library));
+	if (build && *build->untimed)
+		printf("  calls that may have no duration, as their end cannot be probed: %s\n",
+		       build->untimed);
 	if (library->note)
 		printf("  %s\n", library->note);
 }
@@ -106,6 +109,7 @@ static void put_library(yajl_gen json, const struct library_check *library)
 		json_integer(json, NULL, *pid);
 	json_close_array(json);
 	json_text(json, "detail", detail_of(library));
+	put_if_known(json, "untimed", library->build ? library->build->untimed : NULL);
 	put_if_known(json, "basis", library->build ? library->build->basis : NULL);
 	put_if_known(json, "remedy", library->note);
 	json_close_object(json);

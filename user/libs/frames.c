@@ -30,14 +30,12 @@ static bool has_exit_at(const struct build *build, const struct binary *binary, 
 
 static void note_missing_exit(struct build *build, const char *name)
 {
-	static const char lead[] = "has calls whose end cannot be probed, which have no duration:";
-	char *text = build->limitation;
-	size_t length = strlen(text), room = sizeof(build->limitation) - length;
+	char *text = build->untimed;
+	size_t length = strlen(text), room = sizeof(build->untimed) - length;
 
-	if (!strstr(text, lead))
-		snprintf(text + length, room, "%s%s %.60s", length ? "; it " : "", lead, name);
-	else if (text[length - 1] != '.')
-		snprintf(text + length, room, ", %s", strlen(name) + 8 < room ? name : "...");
+	if (!length || text[length - 1] != '.')
+		snprintf(text + length, room, "%s%s", length ? ", " : "",
+			 strlen(name) + 8 < room ? name : "...");
 }
 
 bool frames_add_function(struct build *build, const struct binary *binary,
@@ -46,23 +44,22 @@ bool frames_add_function(struct build *build, const struct binary *binary,
 	uint64_t entry = machine_entry_site_with_stack(function);
 	enum frame_event at_entry = FRAME_ENTRY;
 	exit_site_list exits = { 0 };
-	bool complete = machine_list_exits(binary, function, &exits), returns = false, added = true;
+	bool complete = machine_list_exits(binary, function, &exits), added = true;
 
 	vector_for_each(&exits, exit) {
+		complete &= exit->returns && exit->address != entry;
 		/* Two probes on one instruction fire in no certain order. */
 		if (exit->address == entry) {
 			at_entry = FRAME_ENTRY_AND_LEAVE;
 			continue;
 		}
-		returns |= exit->returns;
 		if (!has_exit_at(build, binary, exit->address))
 			added &= build_add_site(
 				build, binary, exit->address,
 				FRAME_SITE(number, exit->returns ? FRAME_RETURN : FRAME_LEAVE),
 				detail);
 	}
-	/* One that never returns, as MPI_Abort, has no exit to miss. */
-	if (!complete || (exits.count && !returns))
+	if (!complete)
 		note_missing_exit(build, function->name);
 	free(exits.items);
 	return added && build_add_site(build, binary, entry, FRAME_SITE(number, at_entry), detail);

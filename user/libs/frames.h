@@ -9,7 +9,7 @@
 
 /*
  * Adds probes for the function's entry and exits; add those of the least detail first. If an exit
- * cannot be probed, `build->limitation` says so. Returns false if the build is full.
+ * cannot be probed, `build->untimed` names it. Returns false if the build is full.
  */
 bool frames_add_function(struct build *build, const struct binary *binary,
 			 const struct symbol *function, uint16_t number, enum detail detail);

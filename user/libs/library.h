@@ -24,6 +24,7 @@ struct build {
 	bool calls_only;	  /* less than any detail */
 	char limitation[256];	  /* if it allows less than was asked: the cause and the remedy */
 	char note[256];		  /* for the summary: what this library's spans leave out, or "" */
+	char untimed[256];	  /* the functions that can end where no probe can go */
 	size_t site_count;
 	struct probe_site sites[MOST_SITES];
 };

@@ -83,7 +83,8 @@ void mpi_requests_start(struct mpi_requests *requests, uint64_t handle, const st
 	span->start_ns = call->start_ns;
 	span_set(span, SPAN_ID, ++requests->source->timeline->last_id);
 	span_set(span, SPAN_CALL, call->numbers[SPAN_ID]);
-	span_set(span, SPAN_POST_NS, call->end_ns - call->start_ns);
+	if (strcmp(call->words[SPAN_TIMING], TIMING_HOST) == 0)
+		span_set(span, SPAN_POST_NS, call->end_ns - call->start_ns);
 	if (span_has(call, SPAN_PARENT))
 		span_set(span, SPAN_PARENT, call->numbers[SPAN_PARENT]);
 	mpi_requests_post(requests, handle, transfer);
