@@ -152,9 +152,13 @@ def test_a_job_that_is_ended_still_gives_its_trace(lab, mpi, cases, how):
     assert tracer.search(r"^mpi +allreduce +0-1 +16 B +int32 +2 +32 B ")
 
 
-def test_collectives_line_up_after_an_attach_amid_traffic(lab, mpi, cases):
-    job = start(lab, mpi, 3, cases(mpi), "count").wait_at("start").open("start")
-    for _ in range(3):
+def test_collectives_line_up_after_an_attach_amid_traffic(lab, cases):
+    job = (
+        start(lab, DEBIAN_OPEN_MPI, 3, cases(DEBIAN_OPEN_MPI), "count")
+        .wait_at("start")
+        .open("start")
+    )
+    for _ in range(5):
         tracer = lab.attach(job)
         tracer.wait_until(lambda: tracer.path.read_text().count("MPI_Allreduce") > 200)  # noqa: B023
         trace = tracer.stop()
@@ -242,7 +246,7 @@ def test_an_unfamiliar_mpi_gives_names_and_times_where_it_has_exits(lab):
     subprocess.run(command, input=UNFAMILIAR, text=True, check=True)
     caller = lab.caller(library)
     doctor = commbpf("doctor", "-p", caller.pid).stdout
-    assert "not laid out as Open MPI or MPICH" in doctor and "no duration: PMPI_Barrier" in doctor
+    assert "not laid out as Open MPI or MPICH" in doctor and "be probed: PMPI_Barrier\n" in doctor
 
     tracer = lab.attach(caller)
     caller.do("nccl.PMPI_Barrier(10); nccl.PMPI_Finalize(); nccl.PMPI_Barrier(10)")

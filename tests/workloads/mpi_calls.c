@@ -4,6 +4,9 @@
 #if defined(OPEN_MPI) && OMPI_MAJOR_VERSION < 5
 #include <mpi-ext.h>
 #define MPI_Allreduce_init MPIX_Allreduce_init
+#define IS_OPEN_MPI_4 1
+#else
+#define IS_OPEN_MPI_4 0
 #endif
 
 #define WORLD MPI_COMM_WORLD
@@ -385,7 +388,8 @@ static void persistent_collective(void)
 
 	expect(WORLD, "api MPI_Allreduce_init");
 	MPI_Allreduce_init(out, in, 16, MPI_DOUBLE, MPI_SUM, WORLD, MPI_INFO_NULL, &request);
-	expect(NONE, "api MPI_Start");
+	/* Open MPI 4 ends this by a jump through a pointer. */
+	expect(NONE, "api MPI_Start %s", IS_OPEN_MPI_4 ? "timing=launch" : "");
 	expect(WORLD, "coll MPI_Start op=allreduce waited=True " DOUBLES, OF(16));
 	MPI_Start(&request);
 	wait_for(&request, MPI_STATUS_IGNORE);

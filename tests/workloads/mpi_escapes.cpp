@@ -7,7 +7,8 @@
 
 enum { ROUNDS = 3, NOBODY = 99 };
 
-static const char *way;
+static const char *way = "";
+static bool handled_error_fails;
 static jmp_buf landing;
 static ucontext_t in_handler, in_fiber;
 static double data[8];
@@ -40,14 +41,17 @@ static void on_error(MPI_Comm *, int *, ...)
 		throw 1;
 	if (!strcmp(way, "longjmp"))
 		longjmp(landing, 1);
-	swapcontext(&in_handler, &in_fiber);
+	if (!strcmp(way, "switch"))
+		swapcontext(&in_handler, &in_fiber);
 }
 
 __attribute__((noinline)) static void send_to_nobody()
 {
 	expect(MPI_COMM_WORLD,
 	       "p2p MPI_Send op=send peer=%d tag=1 dtype=float64 count=1 bytes=8 %s", NOBODY,
-	       strcmp(way, "switch") ? "timing=launch" : "failed=True");
+	       strcmp(way, "switch") ? "timing=launch"
+	       : handled_error_fails ? "failed=True"
+				     : "");
 	MPI_Send(data, 1, MPI_DOUBLE, NOBODY, 1, MPI_COMM_WORLD);
 	asm volatile("");
 }
@@ -74,9 +78,10 @@ int main(int count, char **arguments)
 
 	MPI_Init(&count, &arguments);
 	open_account();
-	way = arguments[1];
 	MPI_Comm_create_errhandler(on_error, &handler);
 	MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+	handled_error_fails = MPI_Send(data, 1, MPI_DOUBLE, NOBODY, 1, MPI_COMM_WORLD);
+	way = arguments[1];
 	wait_at("start");
 	for (int round = 0; round < ROUNDS; round++) {
 		escape(round % 2 ? above : below, sizeof(below));

@@ -162,8 +162,7 @@ static void end_completion(struct mpi_decoder *decoder, struct mpi_call *call,
 	const struct mpi_function *function = call->function;
 	const struct mpi_bytes *indices = &call->arrays[MPI_INDICES];
 	bool succeeded = exit && exit->has_outputs && exit->flag;
-	/* A hung wait shows that its requests are still open, if it waits for any or for the only
-	 * one. */
+	/* Of several, some may be over by now, but the program has yet to learn of that. */
 	bool is_hung = call->frame.span.unfinished && !function->polls;
 
 	for (size_t i = 0; succeeded && function->indices && i < indices->count / sizeof(uint32_t);
