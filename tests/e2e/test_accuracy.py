@@ -148,7 +148,8 @@ def test_attaching_and_detaching_amid_traffic(lab, nccl, detail):
     ).release()
     job.run_on(1)
     tracer = lab.attach(job, "--detail", detail)
-    job.run_on(3)
+    # The first may have begun already, and rank 1 may be a whole one behind.
+    job.run_on(5)
     stopped_ns = time.monotonic_ns()
     trace = tracer.stop()
     job.run_on(2)

@@ -42,6 +42,10 @@ def with_dwarf(all_nccl):
 def copy_of(lab, nccl, *objcopy_options, name="libnccl.so.2"):
     copy = dataclasses.replace(nccl, path=lab.directory / name)
     elf.objcopy(*objcopy_options, nccl.path, copy.path)
+    # conda-forge's builds look for a newer C++ library beside them.
+    for needed in nccl.path.parent.glob("libstdc++.so.6"):
+        if not copy.path.with_name(needed.name).exists():
+            copy.path.with_name(needed.name).symlink_to(needed)
     return copy
 
 

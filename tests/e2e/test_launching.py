@@ -150,7 +150,7 @@ def test_the_command_goes_on_without_commbpf(lab, newest_nccl, fate):
 
 def test_a_command_that_sudo_hid_gets_a_hint(public_directory):
     os.chown(public_directory, NOBODY, NOBODY)
-    result = commbpf("--", "torchrun", env=UNDER_SUDO, cwd=public_directory)
+    result = commbpf("--", "program-in-a-venv", env=UNDER_SUDO, cwd=public_directory)
     assert result.returncode == 127 and "sudo resets PATH" in result.stderr
 
 
