@@ -68,7 +68,7 @@ $(FUZZ_SEED)_types.h: tests/fuzz/seed_types.py $(wildcard include/nccl_*.h user/
 # With no padding, most mutations land on something that is read.
 $(FUZZ_SEED).so: tests/fuzz/seed.c $(FUZZ_SEED)_types.h
 	gcc $(WARNINGS) -Iinclude -I$(@D) -O1 -g -fPIC -fvisibility=hidden -fno-var-tracking \
-		-fno-asynchronous-unwind-tables -shared -nostdlib \
+		-shared -nostdlib \
 		-Wl,-z,noseparate-code,-z,norelro -o $@ $<
 
 include tests/rig/rig.mk

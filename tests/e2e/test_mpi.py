@@ -33,6 +33,14 @@ def test_every_sort_of_call(lab, mpi):
     assert not any("seq" in span.args for span in trace.spans)
 
 
+def test_classic_uprobes_see_the_same(lab):
+    program = DEBIAN_OPEN_MPI.compile(lab.directory / "calls", WORKLOADS / "mpi_calls.c")
+    job = start(lab, DEBIAN_OPEN_MPI, 2, program).wait_at("start")
+    tracer = lab.attach(job, pretend="no-uprobe-multi")
+    job.open("start").wait()
+    compare_with_account(tracer.trace(), lab.directory, 2)
+
+
 def test_from_the_start_collectives_have_their_true_position(lab):
     program = DEBIAN_OPEN_MPI.compile(lab.directory / "calls", WORKLOADS / "mpi_calls.c")
     (lab.directory / "start").touch()

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 from harness import PATIENCE_S, every_op, strict_json
+from mpi_account import WORKLOADS, trace_from_the_gate
+from mpi_builds import DEBIAN_OPEN_MPI
 
 PROBLEMS = """select name from stats where value > 0
     and (severity in ('error', 'data_loss') or name = 'flow_end_without_start')"""
@@ -39,7 +41,9 @@ def check_import(perfetto, trace):
     # Only instants that share a time may be stacked.
     assert not [row for row in spans if row[2] and row[3]]
     arrows = [[span.args["call"], span.id] for span in trace.spans if "call" in span.args]
-    assert arrows and sorted(flows) == sorted(arrows)
+    assert arrows
+    arrows = [arrow for arrow in arrows if trace.by_id[arrow[0]].args["lib"] == "nccl"]
+    assert sorted(flows) == sorted(arrows)
     assert dict(lanes) == trace.lanes
 
 
@@ -58,6 +62,11 @@ def test_a_compressed_slice_of_a_busy_job_loads(lab, newest_nccl, perfetto):
     tracer = lab.attach(job, "--detail", "step", name="trace.json.gz")
     job.run_on(2)
     check_import(perfetto, tracer.stop())
+
+
+def test_an_mpi_job_loads(lab, perfetto):
+    program = DEBIAN_OPEN_MPI.compile(lab.directory / "calls", WORKLOADS / "mpi_calls.c")
+    check_import(perfetto, trace_from_the_gate(lab, DEBIAN_OPEN_MPI, 4, program))
 
 
 def test_the_importer_does_report_an_overlap(perfetto, tmp_path):

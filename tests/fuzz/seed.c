@@ -1,4 +1,4 @@
-/* The least that commbpf takes for NCCL: small enough to fuzz, and never run. */
+/* The least that commbpf takes for NCCL and for MPI: small enough to fuzz, and never run. */
 #include "seed_types.h"
 
 #define FUNCTION(name, symbol) \
@@ -70,3 +70,28 @@ FUNCTION(main_loop, "_Z17ncclProxyProgressPv")
 		control(b, c, ncclProfilerProxyCtrlActive, d);
 	}
 }
+
+struct comm {
+	int rank, flags;
+	struct comm *group;
+} ompi_mpi_comm_world;
+
+#define GETTER(name, member) \
+	int name(const struct comm *comm, int *result) \
+	{ \
+		if (!comm) \
+			return PMPI_Finalize(); \
+		*result = comm->member; \
+		return 0; \
+	}
+
+__attribute__((noinline)) int PMPI_Finalize(void)
+{
+	return sink != 0;
+}
+
+GETTER(PMPI_Comm_rank, rank)
+GETTER(PMPI_Comm_size, group->rank)
+GETTER(PMPI_Comm_test_inter, flags)
+GETTER(PMPI_Type_size_x, flags)
+GETTER(PMPI_Barrier, rank)

@@ -1,4 +1,4 @@
-/* Calls of every sort, on four ranks. With an argument, also those that came with MPI 4. */
+/* Calls of every sort, on two to four ranks. With an argument, also those that came with MPI 4. */
 #include "mpi_workload.h"
 
 #if defined(OPEN_MPI) && OMPI_MAJOR_VERSION < 5

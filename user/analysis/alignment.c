@@ -29,8 +29,7 @@ static bool synchronises(const struct span *span)
 		span->numbers[SPAN_BYTES]);
 }
 
-static struct aligned_rank *rank_of(struct alignment *alignment, const struct span *span,
-				    size_t clock)
+static struct aligned_rank *rank_of(struct alignment *alignment, const struct span *span)
 {
 	uint64_t key[] = { span->numbers[SPAN_COMM], span->numbers[SPAN_RANK] };
 	struct aligned_rank *rank = table_get(&alignment->by_rank, key);
@@ -41,24 +40,24 @@ static struct aligned_rank *rank_of(struct alignment *alignment, const struct sp
 	struct aligned_comm *comm = table_obtain(&alignment->by_comm, key, sizeof(*comm));
 
 	rank = table_obtain(&alignment->by_rank, key, sizeof(*rank));
-	*rank = (struct aligned_rank){ .rank = key[1], .clock = clock };
+	*rank = (struct aligned_rank){ .rank = key[1], .clock = span->clock };
 	comm->comm = key[0];
 	snprintf(comm->lib, sizeof(comm->lib), "%s", span->words[SPAN_LIB] ?: "");
 	vector_push(&comm->ranks, rank);
 	return rank;
 }
 
-void alignment_add(struct alignment *alignment, const struct span *span, size_t clock)
+void alignment_add(struct alignment *alignment, const struct span *span)
 {
 	if (!span_has(span, SPAN_INDEX) || !span_has(span, SPAN_COMM) ||
 	    !span_has(span, SPAN_RANK) || !span->words[SPAN_OP])
 		return;
 
-	struct aligned_rank *rank = rank_of(alignment, span, clock);
+	struct aligned_rank *rank = rank_of(alignment, span);
 	uint64_t index = span->numbers[SPAN_INDEX];
 
 	/* A second capture of the rank has counted afresh. */
-	if (clock != rank->clock)
+	if (span->clock != rank->clock)
 		rank->clock = SIZE_MAX;
 	if (index >= MOST_FOR_A_RANK)
 		return;

@@ -37,8 +37,7 @@ struct alignment {
 
 struct alignment alignment_new(void);
 
-/* Times can be compared only between spans that have the same `clock`. */
-void alignment_add(struct alignment *alignment, const struct span *span, size_t clock);
+void alignment_add(struct alignment *alignment, const struct span *span);
 
 void alignment_finish(struct alignment *alignment);
 void alignment_free(struct alignment *alignment);

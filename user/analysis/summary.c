@@ -168,7 +168,7 @@ void summary_add(void *context, struct event event)
 		members_add_comm(&summary->members, event.comm);
 		break;
 	case EVENT_SPAN:
-		alignment_add(&summary->alignment, event.span, summary->starts);
+		alignment_add(&summary->alignment, event.span);
 		if (selection_has_span(&summary->selection, event.span))
 			add_span(summary, event.span);
 		break;

@@ -121,7 +121,7 @@ static const struct argp_option option_list[] = {
 	  .doc = "Stop after TIME, as in 10s (default: at Ctrl-C or the job's exit)" },
 	{ "detail", DETAIL, "LEVEL",
 	  .doc = "coll: launches only; proxy (default): with proxy ops, which time them; "
-		 "step: with every network step" },
+		 "step: with every network step, and MPI's polls" },
 	{ .doc = "Where to write:" },
 	{ "output", 'o', "FILE",
 	  .doc = "The trace (default: commbpf-HOST-TIME.json); %h is the host, "
@@ -140,7 +140,8 @@ static const struct argp parser = {
 	.options = option_list,
 	.parser = parse_option,
 	.args_doc = "-p PID[,PID...]\n--all\n-- COMMAND...\nreport TRACE...\ndoctor [-p PID]",
-	.doc = "Traces the NCCL communication of a running job, which needs no restart or plugin.\v"
+	.doc = "Traces the NCCL, MPI, ARMCI and Gloo communication of a running job, which needs "
+	       "no restart or plugin.\v"
 	       "Examples:\n"
 	       "  sudo commbpf -p 4121 -d 10s -o trace.json\n"
 	       "  sudo -E commbpf -- env \"PATH=$PATH\" torchrun train.py\n"

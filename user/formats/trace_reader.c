@@ -49,7 +49,7 @@ struct reader {
 	struct sink sink;
 	struct json_field fields[FIELDS];
 	struct table processes; /* the new numbers of the current trace's */
-	uint32_t process_count;
+	uint32_t process_count, trace_count;
 	bool started;
 
 	/* The getters below note the event's first bad field here, and go on. */
@@ -182,6 +182,7 @@ static void read_span(struct reader *reader)
 {
 	struct span span = {
 		.category = index_of(text_of(reader, CATEGORY), category_names, SPAN_CATEGORIES),
+		.clock = reader->trace_count,
 		.name = text_of(reader, NAME),
 	};
 
@@ -344,6 +345,7 @@ static bool on_trace_end(void *context, bool whole, struct error *error)
 	bool started = reader->started;
 
 	reader->started = false;
+	reader->trace_count++;
 	table_clear(&reader->processes, free);
 	return started ||
 	       fail(error, whole ? "is not a commbpf trace: it has no " TRACE_START " event"

@@ -275,6 +275,8 @@ static char *put_arguments(char *at, const struct span *span)
 /* The arrow from a call to the tasks that it became. */
 static char *put_flow(char *at, const struct span *span)
 {
+	if (!span->place.has_arrow)
+		return at;
 	if (span->category == SPAN_API)
 		return put_hex_string(stpcpy(at, ",\"flow_out\":true,\"bind_id\":"),
 				      span->numbers[SPAN_ID], 1);

@@ -62,6 +62,7 @@ struct span_place {
 	char thread_name[THREAD_NAME_BYTES]; /* as the target set it: any bytes */
 	uint32_t tid;
 	bool on_thread; /* a call that keeps its thread busy from start to end */
+	bool has_arrow; /* from a call to its tasks; a viewer draws one only to a later span */
 	bool sends;
 	bool p2p;     /* an op or a step that is not a collective's */
 	uint8_t slot; /* which of the steps that run side by side */
@@ -70,6 +71,7 @@ struct span_place {
 struct span {
 	enum span_category category;
 	uint32_t process; /* the trace's number for it */
+	uint32_t clock;	  /* times can be compared only between spans that have the same */
 	const char *name;
 	int64_t start_ns, end_ns; /* from the start of the trace */
 	bool unfinished;	  /* still open at the end */

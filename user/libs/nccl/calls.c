@@ -141,6 +141,7 @@ void nccl_calls_add(struct nccl_calls *calls, const struct nccl_call_record *rec
 	struct span span = source_open(calls->source, SPAN_API, function->name, &record->header);
 
 	nccl_describe(calls->build, &record->comm, &record->arguments, &span);
+	span.place.has_arrow = true;
 	if (calls->build->base.calls_only)
 		span.words[SPAN_TIMING] = TIMING_LAUNCH;
 	source_deliver(calls->source, &span);

@@ -107,6 +107,7 @@ static struct span describe_task(struct nccl_plans *plans, const struct nccl_pla
 	const struct nccl_call *call =
 		plan->persistent ? NULL : nccl_calls_claim(plans->calls, &plan->comm, task);
 
+	span.place.has_arrow = true;
 	if (call && call->span_id)
 		span_set(&span, SPAN_CALL, call->span_id);
 	if (call) {
