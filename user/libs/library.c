@@ -1,11 +1,13 @@
 #include "libs/library.h"
 
+#include "libs/armci/armci.h"
 #include "libs/mpi/mpi.h"
 #include "libs/nccl/nccl.h"
 
 const struct library *const libraries[] = {
 	&nccl_library,
 	&mpi_library,
+	&armci_library,
 };
 
 const size_t library_count = ARRAY_SIZE(libraries);
