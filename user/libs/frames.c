@@ -88,11 +88,15 @@ static void give_up(struct frame *frame)
 	end(frame, (struct cut){ 0 }, NULL);
 }
 
-/* Whether `open` has jumped to the function of `frame`, rather than called it. */
+/*
+ * Whether `open` has jumped to the function of `frame`, rather than called it. One that has left
+ * its library has not: that is its caller's next call through the same pointer.
+ */
 static bool is_continued_by(const struct frame *open, const struct frame *frame)
 {
 	return open->stack == frame->stack && open->return_address == frame->return_address &&
-	       (open->owner != frame->owner || open->function != frame->function);
+	       (open->owner != frame->owner ||
+		(open->function != frame->function && !open->has_left));
 }
 
 /* Both are on one thread. */
