@@ -39,11 +39,15 @@ static bool report(int socket, pid_t pid)
 	return probed;
 }
 
+/* Those of its start too, since a library can be linked into the program itself. */
 static bool is_a_loaders_call(uint64_t number)
 {
-	static const uint64_t numbers[] = { SYS_openat, SYS_read,   SYS_pread64, SYS_newfstatat,
-					    SYS_fstat,	SYS_close,  SYS_mmap,	 SYS_munmap,
-					    SYS_brk,	SYS_getcwd, SYS_mprotect };
+	static const uint64_t numbers[] = { SYS_openat,	    SYS_read,	  SYS_pread64,
+					    SYS_newfstatat, SYS_fstat,	  SYS_close,
+					    SYS_mmap,	    SYS_munmap,	  SYS_brk,
+					    SYS_getcwd,	    SYS_mprotect, SYS_access,
+					    SYS_arch_prctl, SYS_readlink, SYS_readlinkat,
+					    SYS_stat,	    SYS_uname };
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		if (numbers[i] == number)
