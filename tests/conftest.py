@@ -32,6 +32,7 @@ def pytest_addoption(parser):
     parser.addoption("--mpi", action="append", default=[], metavar="NAME=PREFIX")
     parser.addoption("--briefly", default="", metavar="NAMES")
     parser.addoption("--perfetto", type=Path, metavar="DIRECTORY")
+    parser.addoption("--nwchem", default="", metavar="PREFIX")
 
 
 def builds(config):
