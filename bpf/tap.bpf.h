@@ -85,11 +85,12 @@ static __always_inline __u32 current_tid(const struct tap_state *state)
 
 	struct pid *pid = bpf_get_current_task_btf()->thread_pid;
 	__u64 level = pid->level - state->pid_depth;
+	/* Never near this bound, but older verifiers lose track of a product's range. */
+	__u64 offset = level * bpf_core_type_size(struct upid) % 4096;
 	__u32 tid;
 
 	/* `nr` is the first member of an entry. */
-	bpf_probe_read_kernel(&tid, sizeof(tid),
-			      (char *)&pid->numbers + level * bpf_core_type_size(struct upid));
+	bpf_probe_read_kernel(&tid, sizeof(tid), (char *)&pid->numbers + offset);
 	return tid;
 }
 
