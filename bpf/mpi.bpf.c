@@ -344,7 +344,8 @@ __noinline int on_exit(const struct mpi_layout *at, __u32 cookie, __u64 stack, _
 	return 0;
 }
 
-static __noinline void enter(const struct pt_regs *regs, struct mpi_layout *at, __u32 cookie)
+/* Older kernels allow a chain of calls 512 bytes of stack, and count 32 or more for each. */
+static __always_inline void enter(const struct pt_regs *regs, struct mpi_layout *at, __u32 cookie)
 {
 	struct call call = { .stack = RETURN_SLOT(regs),
 			     .cookie = cookie,

@@ -242,14 +242,23 @@ void capture_stop(struct capture *capture, const char *reason)
 
 	targets_for_each_tap(&capture->targets, tap)
 		tap_stop(tap, reason);
+	/* Hundreds of classic probes take far longer, but by then no hit is still under way. */
 	targets_for_each_tap(&capture->targets, tap)
-		uprobes_wait_until_detached(&tap->links);
+		uprobes_wait_until_detached(&tap->links, end_ns + NS_PER_S);
 	rings_drain(&capture->rings);
 	conclude_at(capture, reason, end_ns);
 }
 
 void capture_free(struct capture *capture)
 {
+	int64_t patience_ns = clock_ns(CLOCK_MONOTONIC) + NS_PER_S;
+	bool is_slow = false;
+	struct tap *tap;
+
+	targets_for_each_tap(&capture->targets, tap)
+		is_slow |= !uprobes_wait_until_detached(&tap->links, patience_ns);
+	if (is_slow)
+		say("waiting for the kernel to remove its classic uprobes, one by one");
 	targets_free(&capture->targets);
 	rings_free(&capture->rings);
 	free(capture);

@@ -170,7 +170,7 @@ void tap_end(struct tap *tap, int64_t time_ns)
 
 void tap_free(struct tap *tap)
 {
-	uprobes_wait_until_detached(&tap->links);
+	uprobes_wait_until_detached(&tap->links, INT64_MAX);
 	if (tap->decoder)
 		library_of(tap)->decoder_free(tap->decoder);
 	free(tap->links.open.items);

@@ -151,8 +151,9 @@ void uprobes_detach(struct links *links, enum detail from)
 	}
 }
 
-void uprobes_wait_until_detached(struct links *links)
+bool uprobes_wait_until_detached(struct links *links, int64_t deadline_ns)
 {
-	while (links->closing)
+	while (links->closing && clock_ns(CLOCK_MONOTONIC) < deadline_ns)
 		usleep(1000);
+	return !links->closing;
 }

@@ -37,7 +37,8 @@ bool uprobes_attach(const struct uprobe_request *request, struct links *links);
 void uprobes_detach(struct links *links, enum detail from);
 
 /* Also waits for the hits that were under way. */
-void uprobes_wait_until_detached(struct links *links);
+/* Returns false if the deadline, on the monotonic clock, comes first. */
+bool uprobes_wait_until_detached(struct links *links, int64_t deadline_ns);
 
 /* The errno for a uprobe_multi link that cannot work, which tells how far the kernel got. */
 int uprobes_multi_refusal(int program, pid_t pid);

@@ -120,7 +120,7 @@ static bool add_function(struct armci_build *armci, const struct binary *binary,
 	const struct armci_function *function = &armci_functions[number];
 	const struct symbol *symbol = find_function(symbols, function->name);
 	struct build *build = &armci->build;
-	size_t said = strlen(build->limitation);
+	size_t said = strlen(build->untimed);
 
 	armci->layout.signatures[number] = function->signature;
 	if (!symbol || is_folded(symbols, number, symbol->address))
@@ -130,7 +130,7 @@ static bool add_function(struct armci_build *armci, const struct binary *binary,
 	bool added = frames_add_function(build, binary, &named, number, DETAIL_COLL);
 
 	if (function->wraps_mpi && armci->flavour != ARMCI_UNKNOWN_FLAVOUR)
-		build->limitation[said] = '\0';
+		build->untimed[said] = '\0';
 	return added;
 }
 
@@ -161,7 +161,7 @@ bool armci_examine(const struct binary *binary, enum detail detail, struct build
 				   "probably damaged; install it again");
 	if (armci->flavour == ARMCI_UNKNOWN_FLAVOUR)
 		snprintf(build->note, sizeof(build->note),
-			 "this ARMCI is neither ARMCI-MPI nor ComEx, so its vector transfers have "
+			 "This ARMCI is neither ARMCI-MPI nor ComEx, so its vector transfers have "
 			 "no shape and ARMCI_Rmw has no bytes");
 	return true;
 }
