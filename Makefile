@@ -16,6 +16,7 @@ STATIC_LIBRARIES := -lbpf -ldw -lelf -lyajl_s -lz -llzma -lbz2 -lm
 # Where the kernel randomises addresses most, clang 14's ASan crashes some starts of a PIE.
 SANITIZED := BUILD=$(BUILD)/sanitized CC=$(CLANG) LDFLAGS=-no-pie \
 	     CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
+WORKLOAD_FLAGS := -D_GNU_SOURCE -DMPICH_SKIP_MPICXX -isystem /usr/include/$(ARCH)-linux-gnu/mpich
 QUIETLY   := --no-print-directory --silent -j$$(nproc)
 
 BPF_SOURCES  := $(wildcard bpf/*.bpf.c)
@@ -125,6 +126,8 @@ lint:
 	@scripts/lint
 	@$(call tidy,$(USER_SOURCES) $(UNIT_SOURCES) $(FUZZ_SOURCES),$(USER_FLAGS))
 	@$(call tidy,tests/fuzz/seed.c,-Iinclude -isystem $(dir $(FUZZ_SEED)))
+	@$(call tidy,scripts/print-nccl-layout.c,$(USER_FLAGS))
+	@$(call tidy,$(wildcard tests/workloads/*.c tests/workloads/*.cpp),$(WORKLOAD_FLAGS))
 	@$(call tidy,$(BPF_SOURCES),$(BPF_FLAGS))
 	@$(call tidy,$(wildcard $(RIG)/*/*.c),$(RIG_CFLAGS))
 

@@ -8,18 +8,14 @@
 	long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k, \
 		long l
 
+/* clang-format off */
 #define FUNCTIONS(X) \
-	X(Init) \
-	X(Init_thread) \
-	X(Finalize) \
-	X(Send) \
-	X(Ssend) \
-	X(Rsend) \
-	X(Isend) X(Issend) X(Recv) X(Irecv) X(Probe) X(Sendrecv) X(Wait) X(Waitall) X(Waitany) \
-		X(Request_free) X(Barrier) X(Bcast) X(Reduce) X(Allreduce) X(Scan) X(Gather) \
-			X(Gatherv) X(Scatter) X(Scatterv) X(Allgather) X(Allgatherv) X(Alltoall) \
-				X(Alltoallv) X(Reduce_scatter) X(Comm_dup) X(Comm_split) \
-					X(Comm_create) X(Comm_free) X(Cart_create)
+	X(Init) X(Init_thread) X(Finalize) X(Send) X(Ssend) X(Rsend) X(Isend) X(Issend) X(Recv) \
+	X(Irecv) X(Probe) X(Sendrecv) X(Wait) X(Waitall) X(Waitany) X(Request_free) X(Barrier) \
+	X(Bcast) X(Reduce) X(Allreduce) X(Scan) X(Gather) X(Gatherv) X(Scatter) X(Scatterv) \
+	X(Allgather) X(Allgatherv) X(Alltoall) X(Alltoallv) X(Reduce_scatter) X(Comm_dup) \
+	X(Comm_split) X(Comm_create) X(Comm_free) X(Cart_create)
+/* clang-format on */
 
 #define X(name) \
 	static long name##_calls; \

@@ -112,7 +112,7 @@ bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t 
 void binary_list_symbols(const struct binary *binary, const char *prefix, symbol_list *symbols)
 {
 	const struct binary *source = symbol_source(binary);
-	GElf_Shdr header;
+	GElf_Shdr header = { 0 };
 	/* .symtab holds all that .dynsym does. */
 	Elf_Scn *section = binary_next_section(source, NULL, SHT_SYMTAB, &header)
 				   ?: binary_next_section(source, NULL, SHT_DYNSYM, &header);

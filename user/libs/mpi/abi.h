@@ -13,7 +13,7 @@ void mpi_add_constants(struct mpi_layout *layout);
 bool mpi_is_nobody(enum mpi_flavor flavor, int32_t peer);
 
 /* A word such as "float64", or NULL if the type is derived or has none. */
-const char *mpi_dtype(enum mpi_flavor flavor, uint32_t type);
+const char *mpi_dtype(enum mpi_flavor flavor, uint32_t handle);
 
 struct mpi_status {
 	int32_t source, tag;
