@@ -94,6 +94,9 @@ bool machine_follow_getter(const struct binary *binary, const struct symbol *get
 /* Finds the offset of the 32-bit member in a function that does `*out = object->member`. */
 bool machine_copied_member(const struct symbol *function, uint32_t *offset);
 
+/* Finds the first 32-bit member that the function loads as the argument of this index. */
+bool machine_passed_member(const struct symbol *function, unsigned argument, uint32_t *offset);
+
 /* Finds the 32-bit constant in a function that does `*out = CONSTANT`. */
 bool machine_stored_constant(const struct symbol *function, uint32_t *value);
 

@@ -159,6 +159,20 @@ bool machine_copied_member(const struct symbol *function, uint32_t *offset)
 	return found == 1;
 }
 
+bool machine_passed_member(const struct symbol *function, unsigned argument, uint32_t *offset)
+{
+	instruction_list code = x86_decode(function);
+	bool found = false;
+
+	vector_for_each(&code, load)
+		if (load->member.moved && load->overwrites >> argument & 1 && !found) {
+			*offset = load->member.offset;
+			found = true;
+		}
+	free(code.items);
+	return found;
+}
+
 bool machine_stored_constant(const struct symbol *function, uint32_t *value)
 {
 	instruction_list code = x86_decode(function);
