@@ -71,6 +71,10 @@ typedef VECTOR(uint64_t) address_list;
 void machine_list_references(const struct binary *binary, const struct symbol *function,
 			     address_list *addresses);
 
+/* Appends the calls and tail calls in `caller` that reach `callee`, if only through the GOT. */
+void machine_list_linked_calls(const struct binary *binary, const struct symbol *caller,
+			       uint64_t callee, address_list *sites);
+
 enum { MOST_STEPS = 4 };
 
 /* The way to a value: from the start, add an offset and load, `steps` times. */

@@ -100,3 +100,15 @@ void machine_list_references(const struct binary *binary, const struct symbol *f
 {
 	list_references(binary, function, 1, addresses);
 }
+
+void machine_list_linked_calls(const struct binary *binary, const struct symbol *caller,
+			       uint64_t callee, address_list *sites)
+{
+	instruction_list code = x86_decode(caller);
+
+	vector_for_each(&code, instruction)
+		if ((instruction->calls || (instruction->jumps && !instruction->falls_through)) &&
+		    !x86_landing(&code, instruction) && destination(binary, instruction) == callee)
+			vector_push(sites, instruction->address);
+	free(code.items);
+}
