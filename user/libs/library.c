@@ -1,6 +1,7 @@
 #include "libs/library.h"
 
 #include "libs/armci/armci.h"
+#include "libs/gloo/gloo.h"
 #include "libs/mpi/mpi.h"
 #include "libs/nccl/nccl.h"
 
@@ -8,6 +9,7 @@ const struct library *const libraries[] = {
 	&nccl_library,
 	&mpi_library,
 	&armci_library,
+	&gloo_library,
 };
 
 const size_t library_count = ARRAY_SIZE(libraries);
