@@ -12,6 +12,9 @@
 
 enum { WORD = sizeof(__u64), MOST_GROUP_WORDS = 48, MOST_STORE_WORDS = 8 };
 
+/* An unknown build must not pay for a search at every hit. */
+enum { MOST_SEARCHES = 16 };
+
 /* An UnboundBuffer starts with its vtable, its data and its size. */
 enum { BUFFER_SIZE_AT = 2 * WORD };
 
@@ -100,8 +103,10 @@ __noinline int find_prefix(__u64 store, int old_strings)
 /* Returns the PrefixStore through which the group's members met, or 0. */
 static __always_inline __u64 store_of(struct gloo_layout *at, __u64 group)
 {
-	if (!at->store_at)
+	if (!at->store_at && at->searches < MOST_SEARCHES) {
+		at->searches++;
 		at->store_at = find_store(group);
+	}
 
 	__u64 wrapper = word_at(group + at->store_at), store = word_at(wrapper + WORD);
 

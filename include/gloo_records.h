@@ -45,6 +45,7 @@ struct gloo_layout {
 	__u8 old_strings; /* std::string is one pointer, as it was before C++11 */
 	/* The probes find these in live objects: a group's store, and a PrefixStore's prefix. */
 	__u32 store_at, prefix_at;
+	__u32 searches;
 };
 
 struct gloo_member {

@@ -20,6 +20,8 @@ void gloo_on_post(struct gloo_state *state, struct source *source,
 	if (record->peer >= 0)
 		span_set(span, SPAN_PEER, record->peer);
 	gloo_join_group(&state->groups, source, &record->group, span);
+	if (!span_has(span, SPAN_COMM))
+		gloo_warn_unread(state, source, span->start_ns);
 	gloo_keep(&state->posting, record->header.tid, open, source);
 }
 

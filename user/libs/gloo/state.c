@@ -49,3 +49,17 @@ void gloo_cut_table(struct table *table, const struct source *source, struct cut
 	}
 	table_clear(table, NULL);
 }
+
+void gloo_warn_unread(struct gloo_state *state, const struct source *source, int64_t time_ns)
+{
+	const struct timeline *timeline = source->timeline;
+	struct trace_warning warning = {
+		time_ns - timeline->origin_ns,
+		"some of Gloo's groups or arguments are not as commbpf knows them, so their spans "
+		"lack a comm, a size or a sequence number; try a newer commbpf",
+	};
+
+	if (!state->has_warned)
+		sink_deliver(&timeline->sink, (struct event){ EVENT_WARNING, .warning = &warning });
+	state->has_warned = true;
+}

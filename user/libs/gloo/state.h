@@ -22,7 +22,7 @@ struct gloo_state {
 	struct table requests; /* and those that have one, by work */
 	struct table groups;
 	unsigned decoders;
-	bool was_cut;
+	bool was_cut, has_warned;
 };
 
 /* Adds one, and writes any that had the same key as a launch, since its end was never seen. */
@@ -32,6 +32,9 @@ void gloo_keep(struct table *table, uint64_t key, struct gloo_open *open,
 /* These write the span and free `open`. */
 void gloo_close(struct gloo_open *open, const struct source *source, int64_t end_ns);
 void gloo_close_as_launch(struct gloo_open *open, const struct source *source);
+
+/* Says, once for a process, that a live object failed its checks. */
+void gloo_warn_unread(struct gloo_state *state, const struct source *source, int64_t time_ns);
 
 void gloo_cut_table(struct table *table, const struct source *source, struct cut cut);
 

@@ -48,6 +48,8 @@ void gloo_on_enqueue(struct gloo_state *state, struct source *source,
 	open->span.words[SPAN_TIMING] = TIMING_LAUNCH;
 	open->span.place.on_thread = false;
 	gloo_join_group(&state->groups, source, &record->group, &open->span);
+	if (!span_has(&open->span, SPAN_COMM))
+		gloo_warn_unread(state, source, open->span.start_ns);
 	gloo_keep(&state->queued, open->work, open, source);
 }
 
@@ -77,15 +79,20 @@ void gloo_on_execute(struct gloo_state *state, struct source *source,
 	gloo_keep(&state->running, record->header.tid, open, source);
 }
 
-/* If the group and its context disagree, the group was misread. */
-static void take_member(struct span *span, struct gloo_member member)
+/* Fails if the context was misread, or disagrees with the group, which then was. */
+static bool take_member(struct span *span, struct gloo_member member)
 {
 	if (!gloo_is_member(member))
-		return;
-	if (span->numbers[SPAN_RANK] != member.rank || span->numbers[SPAN_NRANKS] != member.nranks)
+		return false;
+
+	bool agrees = !span_has(span, SPAN_RANK) || (span->numbers[SPAN_RANK] == member.rank &&
+						     span->numbers[SPAN_NRANKS] == member.nranks);
+
+	if (!agrees)
 		span->known &= ~(1u << SPAN_COMM);
 	span_set(span, SPAN_RANK, member.rank);
 	span_set(span, SPAN_NRANKS, member.nranks);
+	return agrees;
 }
 
 static void take_sizes(struct span *span, const struct gloo_arguments *arguments)
@@ -121,7 +128,8 @@ void gloo_on_call(struct gloo_state *state, struct source *source, const struct 
 	}
 	open->called = true;
 	open->tag = arguments.tag;
-	take_member(span, arguments.member);
+	if (!take_member(span, arguments.member) || arguments.tag == UNKNOWN)
+		gloo_warn_unread(state, source, record->header.time_ns);
 	/* Only PyTorch uses the tag as a counter. */
 	if (open->work)
 		set_if_known(span, SPAN_SEQ, open->tag);
