@@ -30,6 +30,7 @@ class Nccl:
 def pytest_addoption(parser):
     parser.addoption("--nccl", action="append", default=[], metavar="NAME=PATH")
     parser.addoption("--mpi", action="append", default=[], metavar="NAME=PREFIX")
+    parser.addoption("--torch", action="append", default=[], metavar="NAME=PYTHON")
     parser.addoption("--briefly", default="", metavar="NAMES")
     parser.addoption("--perfetto", type=Path, metavar="DIRECTORY")
     parser.addoption("--nwchem", default="", metavar="PREFIX")
