@@ -74,12 +74,6 @@ bool gloo_decode(void *opaque, const struct record_header *header, size_t bytes)
 	return true;
 }
 
-/* Every span ends on a record of its own, never on a timer. */
-void gloo_decoder_tick(void *decoder, int64_t now_ns)
-{
-	(void)decoder, (void)now_ns;
-}
-
 void gloo_decoder_cut(void *opaque, struct cut cut)
 {
 	const struct decoder *decoder = opaque;

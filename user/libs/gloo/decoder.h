@@ -6,7 +6,6 @@
 
 void *gloo_decoder_new(const struct build *build, struct source *source);
 bool gloo_decode(void *decoder, const struct record_header *record, size_t bytes);
-void gloo_decoder_tick(void *decoder, int64_t now_ns);
 void gloo_decoder_cut(void *decoder, struct cut cut);
 void gloo_decoder_free(void *decoder);
 

@@ -14,7 +14,6 @@ const struct library gloo_library = {
 	.layout_offset = offsetof(struct gloo_build, layout),
 	.decoder_new = gloo_decoder_new,
 	.decode = gloo_decode,
-	.tick = gloo_decoder_tick,
 	.cut = gloo_decoder_cut,
 	.decoder_free = gloo_decoder_free,
 };
