@@ -5,8 +5,8 @@
 #include "libs/library.h"
 
 void *gloo_decoder_new(const struct build *build, struct source *source);
-bool gloo_decode(void *decoder, const struct record_header *record, size_t bytes);
-void gloo_decoder_cut(void *decoder, struct cut cut);
-void gloo_decoder_free(void *decoder);
+bool gloo_decode(void *opaque, const struct record_header *record, size_t bytes);
+void gloo_decoder_cut(void *opaque, struct cut cut);
+void gloo_decoder_free(void *opaque);
 
 #endif
