@@ -9,7 +9,7 @@
 #include "fuzz.h"
 #include "libs/library.h"
 
-enum { TICK = 14, LOSS, LONGEST_RECORD = 512 };
+enum { TICK = 30, LOSS, KINDS, LONGEST_RECORD = 1024 };
 
 static inline void ignore(void *context, struct event event)
 {
@@ -29,7 +29,7 @@ static inline int64_t feed(const struct library *library, void *decoder, size_t 
 			char bytes[LONGEST_RECORD];
 		} record = { { now_ns += 100 * NS_PER_MS, .tid = data[0] >> 7,
 			       .cookie = COOKIE_SITE(data[1] << 8 | data[2]),
-			       .kind = data[0] % 16 } };
+			       .kind = data[0] % KINDS } };
 
 		memcpy(&record.header + 1, data + 3, step - 3);
 		if (record.header.kind == LOSS)

@@ -40,7 +40,7 @@ class Run:
 def run(request, usual_nccl, tmp_path_factory):
     package, _ = KERNELS[request.param]
     variables = {"SCENARIOS": " ".join(SCENARIOS), "WORKLOAD": WORKLOAD}
-    variables |= {"NCCL_ALGO": "Ring", "NCCL_PROTO": "Simple"}
+    variables |= {"NCCL_ALGO": "Ring", "NCCL_PROTO": "Simple", "NCCL_MAX_NCHANNELS": "1"}
     directory = tmp_path_factory.mktemp(package)
     return Run(request.param, *guest.boot(package, usual_nccl, directory, **variables))
 

@@ -13,7 +13,10 @@
 	} \
 	void name(void) __attribute__((ifunc("find_" #name), visibility("hidden")));
 
+/* The linter has none. */
+#if __has_include("host.h")
 #include "host.h"
+#endif
 
 int workload_main(int argc, char **argv);
 

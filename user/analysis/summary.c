@@ -238,6 +238,8 @@ void summary_finish(struct summary *summary)
 				note_of(summary, tally->row.kind.words[SPAN_LIB]);
 
 			vector_push(&summary->rows, tally->row);
+			if (note)
+				note->has_rows = true;
 			*(note ? &note->untimed : &summary->launch_only) += tally->launch_only;
 		} else {
 			histogram_free(&tally->row.durations);

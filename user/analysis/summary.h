@@ -33,6 +33,7 @@ struct summary_row {
 struct summary_note {
 	char lib[WORD_BYTES];
 	struct error text;
+	bool has_rows;
 	uint64_t untimed; /* its tasks of which only the start was seen */
 };
 

@@ -176,7 +176,9 @@ static void print_alignment(const struct alignment *alignment, FILE *out)
 static void print_gaps(const struct summary *summary, FILE *out)
 {
 	vector_for_each(&summary->notes, note) {
-		fprintf(out, "%s.\n", note->text.text);
+		/* A job that uses one library may well have loaded others. */
+		if (note->has_rows || !summary->rows.count)
+			fprintf(out, "%s.\n", note->text.text);
 		if (note->untimed)
 			fprintf(out, "Only the start was seen for %" PRIu64 " of the %s calls.\n",
 				note->untimed, note->lib);
