@@ -9,9 +9,6 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-/* Counts are summed for up to ROUNDS * ROUNDS ranks. Two short loops verify faster than one long.
- */
-#define ROUNDS 256
 #define MOST_CHUNKS 2048
 
 struct {
@@ -38,6 +35,28 @@ struct {
 	__type(key, struct call_key);
 	__type(value, struct outputs);
 } open_calls SEC(".maps");
+
+/*
+ * A program may call MPI_Waitany once for each of thousands of requests. To send them all each time
+ * would overflow the ring, so they are kept here, and only the one that ended is sent.
+ */
+struct long_list {
+	__u8 bytes[1 << 15];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 128);
+	__type(key, struct call_key);
+	__type(value, struct long_list);
+} long_lists SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct long_list);
+} empty_list SEC(".maps");
 
 struct call {
 	__u64 arguments[16]; /* from 1, so that a parameter which the function lacks is 0 */
@@ -244,11 +263,11 @@ static __always_inline void read_passed(struct mpi_layout *at, const struct call
 					struct mpi_entry_record *record)
 {
 	__u64 comm = argument(call, function->comm), window = argument(call, function->window);
+	bool frees = function->kind == MPI_KIND_FREE_COMM;
 	bool in_place = function->in_place && argument(call, function->in_place) == at->in_place;
 
 	if (function->comm)
-		read_comm(at, function->kind == MPI_KIND_FREE_COMM ? peek_handle(at, comm) : comm,
-			  &record->comm);
+		read_comm(at, frees ? peek_handle(at, comm) : comm, frees, &record->comm);
 	read_part(at, call, in_place ? &function->parts[1] : &function->parts[0], &record->comm,
 		  &record->parts[0]);
 	if (function->kind == MPI_KIND_EXCHANGE)
@@ -261,6 +280,44 @@ static __always_inline void read_passed(struct mpi_layout *at, const struct call
 static __always_inline bool is_in_library(const struct mpi_layout *at, __u64 address)
 {
 	return address - at->code_base < (__u64)at->image_end;
+}
+
+__noinline int keep_long_list(const struct array *array)
+{
+	struct long_list *list = bpf_map_lookup_elem(&empty_list, &(__u32){ 0 });
+
+	if (!array || !list)
+		return 0;
+
+	struct call_key key = { COOKIE_TAP(array->cookie), array->stack };
+	__u64 bytes = array->bytes;
+
+	bpf_map_update_elem(&long_lists, &key, list, BPF_ANY);
+	asm volatile("" : "+r"(bytes));
+	if (bytes > sizeof(*list))
+		bytes = sizeof(*list);
+	if ((list = bpf_map_lookup_elem(&long_lists, &key)))
+		bpf_probe_read_user(list, bytes, (const void *)array->address);
+	return 0;
+}
+
+/* Returns 0 if the call kept no such list, or it did not reach that far. */
+__noinline long take_from_long_list(const struct mpi_layout *at, const struct call_key *key,
+				    __u32 index)
+{
+	const struct long_list *list = key ? bpf_map_lookup_elem(&long_lists, key) : NULL;
+	__u64 handle = 0;
+
+	if (!at || !list)
+		return 0;
+
+	__u64 offset = (__u64)index * at->handle_bytes;
+
+	asm volatile("" : "+r"(offset));
+	if (offset <= sizeof(*list) - sizeof(handle))
+		bpf_probe_read_kernel(&handle, sizeof(handle), list->bytes + offset);
+	bpf_map_delete_elem(&long_lists, key);
+	return at->handle_bytes == sizeof(__u32) ? (__u32)handle : handle;
 }
 
 __noinline int on_entry(struct mpi_layout *at, const struct call *call)
@@ -278,6 +335,11 @@ __noinline int on_entry(struct mpi_layout *at, const struct call *call)
 					  : 0,
 				  call->cookie, MPI_REQUESTS };
 
+	if (function->index && !function->indices &&
+	    requests.bytes > MPI_HEAD_BYTES + MPI_CHUNK_BYTES) {
+		keep_long_list(&requests);
+		requests.bytes = 0;
+	}
 	if ((record = record_open(&hit, FRAME_ENTRY, sizeof(*record)))) {
 		__builtin_memset(&record->comm, 0, sizeof(record->comm));
 		read_frame(&hit, call->stack, &record->frame);
@@ -307,11 +369,13 @@ __noinline int on_exit(const struct mpi_layout *at, __u32 cookie, __u64 stack, _
 	struct outputs *kept = bpf_map_lookup_elem(&open_calls, &key), outputs = { 0 };
 	struct array array = { stack, 0, 0, cookie, MPI_INDICES };
 	struct mpi_exit_record *record;
+	bool has_index = false;
 	struct hit hit;
 
 	if (!at || !hit_open(&hit, cookie))
 		return 0;
 	if (kept && FRAME_EVENT(cookie) == FRAME_RETURN) {
+		has_index = kept->index;
 		if (!result && kept->return_address == PEEK(__u64, stack))
 			outputs = *kept;
 		bpf_map_delete_elem(&open_calls, &key);
@@ -319,6 +383,10 @@ __noinline int on_exit(const struct mpi_layout *at, __u32 cookie, __u64 stack, _
 
 	__s32 index = outputs.index ? PEEK(__s32, outputs.index) : 0;
 
+	__u64 made = outputs.made ? peek_handle(at, outputs.made) : 0;
+
+	if (has_index)
+		made = take_from_long_list(at, &key, outputs.index ? index : -1);
 	if (outputs.indices) {
 		outputs.status_count = index > 0 ? index : 0;
 		array.address = outputs.indices;
@@ -338,7 +406,7 @@ __noinline int on_exit(const struct mpi_layout *at, __u32 cookie, __u64 stack, _
 	record->has_outputs = outputs.return_address != 0;
 	record->index = index;
 	record->flag = outputs.flag ? PEEK(__s32, outputs.flag) : 1;
-	record->made = outputs.made ? peek_handle(at, outputs.made) : 0;
+	record->made = made;
 	record->is_complete = outputs.makes_request && is_complete(at, record->made);
 	record_close(&hit, record, sizeof(*record));
 	return 0;

@@ -10,6 +10,8 @@
 #include "tap.bpf.h"
 
 #define MOST_RANKS (1 << 26)
+/* Lists are read for up to ROUNDS * ROUNDS ranks. Two short loops verify faster than one long. */
+#define ROUNDS 256
 #define MOST_CHECKS 4
 #define MOST_COMM_WORDS 512
 
@@ -237,7 +239,62 @@ __noinline int check_layout(struct mpi_layout *at)
 	return 0;
 }
 
-__noinline int read_comm(struct mpi_layout *at, __u64 handle, struct mpi_comm *comm)
+struct members_key {
+	__u64 process, comm;
+};
+
+/* So that a communicator's members are read once. Its free takes it out. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 16384);
+	__type(key, struct members_key);
+	__type(value, struct mpi_comm);
+} known_members SEC(".maps");
+
+/* Returns whether there are more. The hash is 0 if one cannot be read. */
+__noinline int hash_round(const struct mpi_layout *at, __u64 object, __u32 first,
+			  struct mpi_comm *comm)
+{
+	if (!comm)
+		return false;
+	for (__u32 i = 0; i < ROUNDS; i++) {
+		if (first + i >= (__u32)comm->nranks)
+			return false;
+
+		__s64 world_rank = member(at, object, first + i);
+
+		comm->members = world_rank < 0 ? 0
+					       : (comm->members + world_rank) * 0x9e3779b97f4a7c15 |
+							 1ull << 63;
+		if (!comm->members)
+			return false;
+	}
+	return true;
+}
+
+__noinline int read_members(const struct mpi_layout *at, __u64 object, int is_freed,
+			    struct mpi_comm *comm)
+{
+	struct members_key key = { bpf_get_current_pid_tgid() >> 32, object };
+	const struct mpi_comm *known = bpf_map_lookup_elem(&known_members, &key);
+
+	if (!comm)
+		return 0;
+	if (known && known->nranks == comm->nranks && known->rank == comm->rank &&
+	    known->context[0] == comm->context[0] && known->context[1] == comm->context[1]) {
+		comm->members = known->members;
+	} else {
+		comm->members = 1;
+		for (__u32 i = 0; i < ROUNDS && hash_round(at, object, i * ROUNDS, comm); i++)
+			continue;
+		bpf_map_update_elem(&known_members, &key, comm, BPF_ANY);
+	}
+	if (is_freed)
+		bpf_map_delete_elem(&known_members, &key);
+	return 0;
+}
+
+__noinline int read_comm(struct mpi_layout *at, __u64 handle, int is_freed, struct mpi_comm *comm)
 {
 	if (!at || !comm)
 		return 0;
@@ -257,10 +314,10 @@ __noinline int read_comm(struct mpi_layout *at, __u64 handle, struct mpi_comm *c
 	if (!at->knows_context)
 		return 0;
 	read_context(at, object, comm->context);
-	comm->first_member = at->knows_members ? member(at, object, 0) : -1;
-	comm->last_member = at->knows_members ? member(at, object, nranks - 1) : -1;
+	if (at->knows_members)
+		read_members(at, object, is_freed, comm);
 	/* The parts of a split share a context, so only their members tell them apart. */
-	comm->is_identified = comm->first_member >= 0 || comm->nranks == at->world_size;
+	comm->is_identified = comm->members || comm->nranks == at->world_size;
 	return 0;
 }
 

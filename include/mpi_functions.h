@@ -15,6 +15,8 @@ enum mpi_kind {
 	MPI_KIND_START,
 	MPI_KIND_COMPLETE,
 	MPI_KIND_FREE_REQUEST,
+	MPI_KIND_NEW_REQUEST, /* one that is not followed, but whose handle may have been another's
+			       */
 	MPI_KIND_FREE_COMM,
 	MPI_KIND_INIT,
 };
@@ -41,7 +43,7 @@ struct mpi_function {
 	__u8 shared; /* how many parameters its forms have in common */
 	__u8 polls;  /* programs call it in tight loops */
 	__u8 comm, window, message;
-	__u8 makes; /* a window or a message, which belongs to `comm` */
+	__u8 makes; /* a request, or else a window or a message, which belongs to `comm` */
 
 	/* The second is an exchange's receive, or else counts if buffer `in_place` is MPI_IN_PLACE.
 	 */
@@ -133,9 +135,24 @@ struct mpi_function {
 	X(Waitsome,     0, COMPLETE,     1, 0, .requests = 2, .length = 1, .status = 5, .index = 3, \
 	  .indices = 4) \
 	\
+	X(Comm_idup,           0, NEW_REQUEST, 1, 0, .comm = 1, .makes = 3) \
+	X(Comm_idup_with_info, 0, NEW_REQUEST, 1, 0, .comm = 1, .makes = 4) \
+	X(Grequest_start,      0, NEW_REQUEST, 1, 0, .makes = 5) \
+	X(Psend_init,          0, NEW_REQUEST, 1, 0, .comm = 7, .makes = 9) \
+	X(Precv_init,          0, NEW_REQUEST, 1, 0, .comm = 7, .makes = 9) \
+	X(File_iread,          0, NEW_REQUEST, 1, 0, .makes = 5) \
+	X(File_iwrite,         0, NEW_REQUEST, 1, 0, .makes = 5) \
+	X(File_iread_all,      0, NEW_REQUEST, 1, 0, .makes = 5) \
+	X(File_iwrite_all,     0, NEW_REQUEST, 1, 0, .makes = 5) \
+	X(File_iread_shared,   0, NEW_REQUEST, 1, 0, .makes = 5) \
+	X(File_iwrite_shared,  0, NEW_REQUEST, 1, 0, .makes = 5) \
+	X(File_iread_at,       0, NEW_REQUEST, 1, 0, .makes = 6) \
+	X(File_iwrite_at,      0, NEW_REQUEST, 1, 0, .makes = 6) \
+	X(File_iread_at_all,   0, NEW_REQUEST, 1, 0, .makes = 6) \
+	X(File_iwrite_at_all,  0, NEW_REQUEST, 1, 0, .makes = 6) \
+	\
 	X(Comm_dup,           0, OTHER,     1, 0, .comm = 1) \
 	X(Comm_dup_with_info, 0, OTHER,     1, 0, .comm = 1) \
-	X(Comm_idup,          0, OTHER,     1, 0, .comm = 1) \
 	X(Comm_split,         0, OTHER,     1, 0, .comm = 1) \
 	X(Comm_split_type,    0, OTHER,     1, 0, .comm = 1) \
 	X(Comm_create,        0, OTHER,     1, 0, .comm = 1) \

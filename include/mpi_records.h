@@ -64,8 +64,8 @@ enum mpi_record_kind { MPI_RECORD_ARRAY = FRAME_EVENTS };
 
 struct mpi_comm {
 	__u64 context[2];
-	__s32 rank, nranks;		 /* no ranks if it could not be read, or joins two groups */
-	__s32 first_member, last_member; /* world ranks, or -1 */
+	__u64 members;	    /* a hash of their world ranks, or 0 */
+	__s32 rank, nranks; /* no ranks if it could not be read, or joins two groups */
 	__u32 is_inter;
 	__u32 is_identified; /* no other communicator of the job has the same context and members */
 };
@@ -97,7 +97,7 @@ struct mpi_entry_record {
 
 struct mpi_exit_record {
 	struct frame_record frame;
-	__u64 made; /* a request, a window or a message; or 0 */
+	__u64 made; /* a request, a window or a message; the request that ended of many; or 0 */
 	__s32 result, flag, index;
 	struct mpi_head statuses;
 	__u32 has_outputs;

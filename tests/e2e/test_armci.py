@@ -60,7 +60,9 @@ def armci_mpich(tmp_path_factory):
 def nwchem(pytestconfig):
     prefix = pytestconfig.getoption("nwchem")
     if not prefix:
-        pytest.skip("ComEx comes in conda-forge's NWChem, which `make test-matrix` gets by micromamba")
+        pytest.skip(
+            "ComEx comes in conda-forge's NWChem, which `make test-matrix` gets by micromamba"
+        )
     return Program(Mpi("openmpi-5-conda", prefix), Path(prefix, "bin/nwchem"), "ComEx")
 
 

@@ -1,6 +1,7 @@
 """Workloads of our own on every MPI, against their own account of what they did."""
 
 import collections
+import signal
 import subprocess
 
 import kernel
@@ -24,7 +25,7 @@ def test_every_sort_of_call(lab, mpi):
     trace = trace_from_the_gate(lab, mpi, 4, program, "newer")
     ids = compare_with_account(trace, lab.directory, 4)
 
-    # Attached mid-run, one that is made after a free can go on as the one that was freed.
+    # One that is made after a free can go on as the one that was freed.
     coexisting = [id for name, id in ids.items() if not name.startswith("half")]
     assert len(set(coexisting)) == len(coexisting) == 1 + 1 + 2 * 11
     assert {attach["version"] for attach in trace.named("attach")} == {mpi.release}
@@ -51,8 +52,6 @@ def test_from_the_start_collectives_have_their_true_position(lab):
         if "comm" in span.args and span.name != "MPI_Start":
             positions[span.args["comm"], span.args["rank"]].append(span.args["seq"])
     assert all(seen == list(range(len(seen))) for seen in positions.values())
-    # The last split takes over a context from those that were freed, but not their id.
-    assert len({comm["comm"] for _, comm in trace.comms}) == 1 + 1 + 2 * 11 + 2
     assert report(trace.path)["alignment"] == []
 
 
@@ -137,7 +136,7 @@ def cases(compiled_cases, tmp_path_factory):
     def program(mpi):
         if mpi not in compiled_cases:
             path = tmp_path_factory.mktemp("cases") / "cases"
-            compiled_cases[mpi] = mpi.compile(path, WORKLOADS / "mpi_cases.c", "-w")
+            compiled_cases[mpi] = mpi.compile(path, WORKLOADS / "mpi_cases.c", "-w", "-pthread")
         return compiled_cases[mpi]
 
     return program
@@ -205,7 +204,50 @@ def test_a_poll_that_spins_loses_its_probes_and_the_rest_goes_on(lab, cases):
     job.open("start")
     tracer.wait_for("kept firing")
     job.open("end").wait()
-    assert [span.name for span in tracer.trace().of("coll")] == ["MPI_Barrier"]
+    [barrier] = tracer.trace().of("coll")
+    assert barrier.whole and barrier.args["index"] == 0
+
+
+def test_a_context_that_passes_to_other_members_has_another_id(lab, mpi, cases):
+    trace = trace_from_the_gate(lab, mpi, 4, cases(mpi), "regroup")
+    seen = collections.Counter(
+        (s.args["bytes"], s.args["comm"], s.args["index"]) for s in trace.of("coll")
+    )
+    assert list(seen.values()) == [3, 3] and len({comm for _, comm, _ in seen}) == 2
+
+
+@pytest.mark.parametrize(("case", "count"), [("drain", 2000), ("threads", 600)])
+def test_each_receive_is_tied_to_its_own_wait(lab, mpi, cases, case, count):
+    trace = trace_from_the_gate(lab, mpi, 1, cases(mpi), case)
+    receives = [span.args for span in trace.spans if span.name == "MPI_Irecv"]
+    assert len({receive["completed_by"] for receive in receives}) == len(receives) == count
+    assert all(receive["bytes"] == receive["tag"] for receive in receives)
+
+
+def test_a_handle_that_is_used_again_takes_nothing_with_it(lab, mpi, cases):
+    trace = trace_from_the_gate(lab, mpi, 1, cases(mpi), "reuse")
+    receives = {
+        span.args["tag"]: span.args for span in trace.of("p2p") if span.args["op"] == "recv"
+    }
+    for polled in (receives[1], receives[2]):
+        assert (polled["timing"], polled["bytes"]) == ("launch", 8) and "completed_by" not in polled
+    assert "comm" in receives[3] and "comm" not in receives[4]
+
+
+def test_after_a_loss_collectives_are_not_numbered(lab, cases):
+    job = start(lab, DEBIAN_OPEN_MPI, 1, cases(DEBIAN_OPEN_MPI), "flood").wait_at("start")
+    tracer = lab.attach(job)
+    tracer.popen.send_signal(signal.SIGSTOP)
+    job.open("start").wait_at("end")
+    tracer.popen.send_signal(signal.SIGCONT)
+    tracer.wait_until(lambda: tracer.path.read_text().count("MPI_Barrier") > 10000)
+    job.open("end").wait()
+    trace = tracer.trace()
+
+    assert trace.end["lost"] > 0 and trace.end["records"] + trace.end["lost"] == 2 * (30000 + 2)
+    first, *_, last = trace.of("coll")
+    assert (last.name, last.args["comm"]) == ("MPI_Bcast", first.args["comm"])
+    assert first.args["index"] == 0 and "index" not in last.args
 
 
 def test_sends_that_are_over_at_once_each_have_an_end(lab, mpi, cases):

@@ -65,6 +65,9 @@ def run_round(lab, nccl, chance, probe_pages):
         ]
     job = tracer = lab.start(Job, command).wait_for("^started$")
 
+    def is_unprobed():
+        return all(probe_pages.items() <= pages_of(pid, nccl).items() for pid in job.rank_pids)
+
     for phase, (ending, seconds) in PHASES.items():
         if phase == first:
             tracer = lab.capture("-p", job.pid, *options, name=path.name, pretend=pretend)
@@ -77,13 +80,12 @@ def run_round(lab, nccl, chance, probe_pages):
             tracer.popen.send_signal(end)
         wait_in_log(job, ending)
         if phase == "traffic" and last != "teardown":
+            # This commbpf stays to wait for its command, so nothing else shows that it has done.
             if tracer is job and end == signal.SIGINT:
-                tracer.wait_for("^commbpf: wrote")
+                tracer.wait_until(is_unprobed)
             else:
                 tracer.popen.wait()
-            for pid in job.rank_pids:
-                left = not probe_pages.items() <= pages_of(pid, nccl).items()
-                assert not left, (first, last, end)
+            assert is_unprobed(), (first, last, end)
 
     assert job.search("^status 0$") and job.iterations == 15, job.output
     tracer.popen.wait()

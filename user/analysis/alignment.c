@@ -49,13 +49,16 @@ static struct aligned_rank *rank_of(struct alignment *alignment, const struct sp
 
 void alignment_add(struct alignment *alignment, const struct span *span)
 {
-	if (!span_has(span, SPAN_INDEX) || !span_has(span, SPAN_COMM) ||
-	    !span_has(span, SPAN_RANK) || !span->words[SPAN_OP])
+	if (!(span_has(span, SPAN_INDEX) || span_has(span, SPAN_SEQ)) ||
+	    !span_has(span, SPAN_COMM) || !span_has(span, SPAN_RANK) || !span->words[SPAN_OP])
 		return;
 
 	struct aligned_rank *rank = rank_of(alignment, span);
-	uint64_t index = span->numbers[SPAN_INDEX];
+	/* A rank that has `seq` gives no times, so among ranks that have `index` it is unaligned.
+	 */
+	uint64_t index = span_has(span, SPAN_INDEX) ? span->numbers[SPAN_INDEX] : MOST_FOR_A_RANK;
 
+	rank->has_index |= span_has(span, SPAN_INDEX);
 	/* A second capture of the rank has counted afresh. */
 	if (span->clock != rank->clock)
 		rank->clock = SIZE_MAX;
@@ -142,7 +145,11 @@ void alignment_finish(struct alignment *alignment)
 	struct aligned_comm *comm;
 
 	table_for_each(&alignment->by_comm, comm) {
-		if (comm->ranks.count < 2)
+		bool has_index = false;
+
+		vector_for_each(&comm->ranks, rank)
+			has_index |= (*rank)->has_index;
+		if (!has_index || comm->ranks.count < 2)
 			continue;
 		qsort(comm->ranks.items, comm->ranks.count, sizeof(void *), compare_ranks);
 		comm->is_aligned = true;

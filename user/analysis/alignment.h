@@ -16,6 +16,7 @@ struct aligned_rank {
 	int64_t rank;
 	int64_t shift; /* `index` plus this is the same on all ranks */
 
+	bool has_index;
 	size_t clock;
 	VECTOR(struct collective) first; /* by index */
 };

@@ -81,7 +81,7 @@ static void add_task(struct summary *summary, const struct span *task)
 	int64_t wait_ns = number_or_unknown(task, SPAN_WAIT_NS);
 
 	row->calls++;
-	row->bytes += bytes;
+	row->bytes += task->failed ? 0 : bytes;
 	row->unfinished += task->unfinished;
 	row->partial += task->partial;
 	row->failed += task->failed;

@@ -117,7 +117,10 @@ static void drop_runaway(struct tap *tap, const struct record_header *record)
 	tap->steps_dropped = true;
 	tap->window.from_ns = tap->latest_ns;
 	tap->window.detail = detail_names[detail - 1];
-	restart(tap, tap->latest_ns);
+	if (library_of(tap)->drop_steps)
+		library_of(tap)->drop_steps(tap->decoder);
+	else
+		restart(tap, tap->latest_ns);
 }
 
 void tap_decode(struct tap *tap, const struct record_header *record, size_t bytes)

@@ -193,11 +193,15 @@ static void name_lane(const struct bundle_key *key, const struct span *span, siz
 			 span->place.tid);
 }
 
-static uint32_t take_tid(struct lanes *lanes, uint64_t tid)
+/* Each taken tid leads to a later one, so a long run of them is not walked twice. */
+static uint32_t take_tid(struct lanes *lanes, uint64_t wanted)
 {
-	while (table_get(&lanes->taken, &tid))
-		tid++;
-	table_put(&lanes->taken, &tid, lanes);
+	uint64_t tid = wanted;
+
+	for (void *later; (later = table_get(&lanes->taken, &tid));)
+		tid = (uintptr_t)later;
+	table_put(&lanes->taken, &tid, (void *)(tid + 1));
+	table_put(&lanes->taken, &wanted, (void *)(tid + 1));
 	return tid;
 }
 

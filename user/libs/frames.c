@@ -126,6 +126,7 @@ void frames_enter(struct frame_owner *owner, struct frame *frame, const struct f
 	frame->stack = entry->stack;
 	frame->return_address = entry->return_address;
 	frame->function = FRAME_FUNCTION(entry->header.cookie);
+	frame->detail = COOKIE_DETAIL(entry->header.cookie);
 	frame->has_left = FRAME_EVENT(entry->header.cookie) == FRAME_ENTRY_AND_LEAVE;
 	frame->span.place.on_thread = true;
 	for (struct frame *open = LIST_FIRST(frames), *next; open; open = next) {
@@ -169,6 +170,15 @@ bool frames_exit(struct frame_owner *owner, const struct frame_record *exit)
 			    open->owner == owner ? exit : NULL);
 	}
 	return found;
+}
+
+void frames_drop_detail(struct frame_owner *owner, enum detail detail)
+{
+	for (struct frame *open = LIST_FIRST(open_frames(owner)), *next; open; open = next) {
+		next = LIST_NEXT(open, by_age);
+		if (open->owner == owner && open->detail == detail)
+			give_up(open);
+	}
 }
 
 void frames_cut(struct frame_owner *owner, struct cut cut)

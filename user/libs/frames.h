@@ -36,7 +36,7 @@ struct frame {
 
 	struct frame_owner *owner;
 	uint64_t stack, return_address;
-	uint16_t function;
+	uint16_t function, detail;
 	bool has_left;	/* for code without probes */
 	bool overtaken; /* its thread has gone on without it, as after a throw */
 	LIST_ENTRY(frame) by_age;
@@ -54,6 +54,9 @@ struct frame *frames_find(const struct frame_owner *owner, uint64_t stack);
 
 /* Takes a return or a leave. Returns false if it is no open call's. */
 bool frames_exit(struct frame_owner *owner, const struct frame_record *exit);
+
+/* Gives up the calls whose exits have lost their probes. */
+void frames_drop_detail(struct frame_owner *owner, enum detail detail);
 
 void frames_cut(struct frame_owner *owner, struct cut cut);
 

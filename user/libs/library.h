@@ -63,6 +63,8 @@ struct library {
 	void (*tick)(void *decoder, int64_t now_ns);
 	/* Delivers every open span and forgets it. */
 	void (*cut)(void *decoder, struct cut cut);
+	/* No more records of DETAIL_STEP will come. Without this, that is taken as a loss. */
+	void (*drop_steps)(void *decoder);
 	/* Only after a cut. */
 	void (*decoder_free)(void *decoder);
 };

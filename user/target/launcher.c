@@ -10,10 +10,11 @@ enum { MOST_GENERATIONS = 8 };
 
 /* Innermost launcher first: torchrun under srun leaves all its ranks one SLURM_PROCID. */
 static const char *const rank_variables[] = { "RANK=", "OMPI_COMM_WORLD_RANK=", "PMI_RANK=",
-					      "SLURM_PROCID=" };
+					      "PMIX_RANK=", "SLURM_PROCID=" };
 
 /* SLURM_STEP_ID is not here: a launcher may start one job's ranks in several steps. */
-static const char *const job_variables[] = { "PMIX_NAMESPACE=", "MASTER_PORT=", "SLURM_JOB_ID=" };
+static const char *const job_variables[] = { "PMIX_NAMESPACE=", "PMI_JOBID=", "MASTER_PORT=",
+					     "SLURM_JOB_ID=" };
 
 static int parse_rank(const char *text)
 {

@@ -7,6 +7,11 @@
 
 #include <string.h>
 
+static bool is_receive(const struct span *span)
+{
+	return strcmp(span->words[SPAN_OP], "recv") == 0;
+}
+
 static void describe_part(const struct mpi_decoder *decoder, const struct mpi_call *call,
 			  size_t index, struct span *span)
 {
@@ -37,8 +42,7 @@ static void describe_part(const struct mpi_decoder *decoder, const struct mpi_ca
 		span_set(span, SPAN_COUNT, part->count);
 	if (moves_nothing || part->bytes >= 0)
 		span_set(span, SPAN_BYTES, moves_nothing ? 0 : part->bytes);
-	span->at_most =
-		!moves_nothing && part->bytes > 0 && strcmp(span->words[SPAN_OP], "recv") == 0;
+	span->at_most = !moves_nothing && part->bytes > 0 && is_receive(span);
 }
 
 static enum span_category category_of(enum mpi_kind kind)
@@ -135,23 +139,40 @@ uint64_t mpi_call_request(const struct mpi_decoder *decoder, const struct mpi_ca
 	return handle;
 }
 
+/* Delivers and frees it. */
+static void complete_transfer(struct mpi_decoder *decoder, const struct mpi_call *call,
+			      struct mpi_transfer *transfer, size_t nth_status)
+{
+	const struct span *own = &call->frame.span;
+	struct mpi_status parsed;
+	/* MPICH leaves the status of an exchange's request unset. */
+	const struct mpi_status *status = transfer->count == 1 && is_receive(transfer->spans)
+						  ? status_at(decoder, call, nth_status, &parsed)
+						  : NULL;
+	/* An empty status is that of a persistent request which an unseen poll had completed. */
+	bool ended_before = status && !status->cancelled && status->source < 0 &&
+			    !mpi_is_nobody(decoder->layout->flavor, status->source);
+
+	for (size_t i = 0; i < transfer->count && !own->unfinished && !ended_before; i++) {
+		span_set(&transfer->spans[i], SPAN_COMPLETED_BY, own->numbers[SPAN_ID]);
+		transfer->spans[i].failed = own->failed;
+	}
+	mpi_transfer_end(decoder->owner.source, transfer,
+			 ended_before ? (struct cut){ 0 } : ending_of(own),
+			 ended_before ? NULL : status);
+	free(transfer);
+}
+
 /* Returns whether there was a transfer to complete. */
 static bool complete(struct mpi_decoder *decoder, struct mpi_call *call, size_t request,
 		     size_t nth_status)
 {
 	struct mpi_transfer *transfer =
 		request < call->claimed.count ? call->claimed.items[request] : NULL;
-	struct mpi_status status;
 
 	if (!transfer)
 		return false;
-	for (size_t i = 0; i < transfer->count && !call->frame.span.unfinished; i++)
-		span_set(&transfer->spans[i], SPAN_COMPLETED_BY, call->frame.span.numbers[SPAN_ID]);
-	/* MPICH leaves the status of an exchange's request unset. */
-	mpi_transfer_end(decoder->owner.source, transfer, ending_of(&call->frame.span),
-			 transfer->count == 1 ? status_at(decoder, call, nth_status, &status)
-					      : NULL);
-	free(transfer);
+	complete_transfer(decoder, call, transfer, nth_status);
 	call->claimed.items[request] = NULL;
 	return true;
 }
@@ -164,15 +185,20 @@ static void end_completion(struct mpi_decoder *decoder, struct mpi_call *call,
 	bool succeeded = exit && exit->has_outputs && exit->flag;
 	/* Of several, some may be over by now, but the program has yet to learn of that. */
 	bool is_hung = call->frame.span.unfinished && !function->polls;
+	bool only_one_failed = call->frame.span.failed && !function->length;
+	struct mpi_transfer *of_many =
+		succeeded && exit->made ? mpi_requests_claim(&decoder->requests, exit->made) : NULL;
 
 	for (size_t i = 0; succeeded && function->indices && i < indices->count / sizeof(uint32_t);
 	     i++)
 		decoder->polled_in_vain &=
 			!complete(decoder, call, ((const uint32_t *)indices->data)[i], i);
+	if (of_many)
+		complete_transfer(decoder, call, of_many, 0);
 	if (succeeded && function->index && !function->indices)
 		complete(decoder, call, (uint32_t)exit->index, 0);
 	for (size_t i = 0; i < call->claimed.count; i++) {
-		if (is_hung || (succeeded && !function->index))
+		if (is_hung || only_one_failed || (succeeded && !function->index))
 			complete(decoder, call, i, i);
 		if (call->claimed.items[i])
 			mpi_requests_post(&decoder->requests, mpi_call_request(decoder, call, i),
@@ -201,7 +227,9 @@ void mpi_call_end(struct mpi_decoder *decoder, struct mpi_call *call,
 			   (handle = mpi_call_request(decoder, call, i));
 	     i++)
 		mpi_requests_start(&decoder->requests, handle, span);
-	if (function->makes && exit && exit->made && exit->flag)
+	if (function->kind == MPI_KIND_NEW_REQUEST && exit)
+		mpi_requests_drop(&decoder->requests, exit->made);
+	else if (function->makes && exit && exit->made && exit->flag)
 		mpi_comms_add_object(&decoder->comms, exit->made, &call->comm);
 	if (!mpi_op(call->frame.function) || MPI_FORM(call->frame.function) == MPI_PERSISTENT)
 		source_deliver(decoder->owner.source, span);

@@ -1,8 +1,7 @@
 /*
- * Members agree on a communicator's context, but the parts of a split share one, and it is used
- * again after a free. The first and last members tell the parts apart. Frees are counted only from
- * the start, since an attach can fall between one member's free and another's; otherwise a
- * communicator goes on as the one whose context and members it took over.
+ * Members agree on a communicator's context, but the parts of a split share one, so the members
+ * count too. A context is used again after a free. Not every rank need have been seen to free it,
+ * so a communicator goes on as any earlier one that had its context and members.
  */
 #include "libs/mpi/comms.h"
 
@@ -14,15 +13,12 @@
 enum { MOST_KNOWN = 1 << 17 };
 
 struct key {
-	uint64_t context[2];
-	int32_t first_member, last_member;
-	int64_t nranks;
+	uint64_t context[2], members, nranks;
 };
 
 struct known {
-	uint64_t id, frees;
+	uint64_t id; /* 0 until the trace has been told of it */
 	int64_t collectives;
-	bool is_announced;
 };
 
 struct mpi_comms mpi_comms_new(struct source *source)
@@ -33,10 +29,7 @@ struct mpi_comms mpi_comms_new(struct source *source)
 /* NULL if it cannot be told from others, or there are too many. */
 static struct known *look_up(struct mpi_comms *comms, const struct mpi_comm *comm)
 {
-	struct key key = { { comm->context[0], comm->context[1] },
-			   comm->first_member,
-			   comm->last_member,
-			   comm->nranks };
+	struct key key = { { comm->context[0], comm->context[1] }, comm->members, comm->nranks };
 	struct known *known = comm->is_identified ? table_get(&comms->known, &key) : NULL;
 
 	if (!known && comm->is_identified && comms->known.count < MOST_KNOWN)
@@ -47,8 +40,8 @@ static struct known *look_up(struct mpi_comms *comms, const struct mpi_comm *com
 static void announce(struct mpi_comms *comms, const struct mpi_comm *comm, struct known *known,
 		     int64_t time_ns)
 {
-	const uint64_t parts[] = { comm->context[0],  comm->context[1], comm->first_member,
-				   comm->last_member, comm->nranks,	known->frees };
+	const uint64_t parts[] = { comm->context[0], comm->context[1], comm->members,
+				   comm->nranks };
 	struct trace_comm event = {
 		.time_ns = time_ns, .rank = comm->rank, .nranks = comm->nranks, .device = UNKNOWN
 	};
@@ -59,7 +52,6 @@ static void announce(struct mpi_comms *comms, const struct mpi_comm *comm, struc
 	if (!comm->context[0] && !comm->context[1])
 		snprintf(event.name, sizeof(event.name), "MPI_COMM_WORLD");
 	known->id = event.comm;
-	known->is_announced = true;
 	source_deliver_comm(comms->source, event);
 }
 
@@ -71,7 +63,7 @@ void mpi_comms_describe(struct mpi_comms *comms, const struct mpi_comm *comm, st
 		return;
 	span_set(span, SPAN_RANK, comm->rank);
 	span_set(span, SPAN_NRANKS, comm->nranks);
-	if (known && !known->is_announced)
+	if (known && !known->id)
 		announce(comms, comm, known, span->start_ns);
 	if (known)
 		span_set(span, SPAN_COMM, known->id);
@@ -83,14 +75,6 @@ void mpi_comms_count(struct mpi_comms *comms, const struct mpi_comm *comm, struc
 
 	if (known && !comms->lost_count)
 		span_set(span, comms->from_start ? SPAN_SEQ : SPAN_INDEX, known->collectives++);
-}
-
-void mpi_comms_note_free(struct mpi_comms *comms, const struct mpi_comm *comm)
-{
-	struct known *known = look_up(comms, comm);
-
-	if (known && comms->from_start)
-		*known = (struct known){ .frees = known->frees + 1 };
 }
 
 void mpi_comms_add_object(struct mpi_comms *comms, uint64_t handle, const struct mpi_comm *comm)
@@ -105,6 +89,11 @@ struct mpi_comm mpi_comms_owner_of(const struct mpi_comms *comms, uint64_t handl
 	const struct mpi_comm *comm = table_get(&comms->objects, &handle);
 
 	return comm ? *comm : (struct mpi_comm){ .nranks = 0 };
+}
+
+void mpi_comms_forget_object(struct mpi_comms *comms, uint64_t handle)
+{
+	free(table_take(&comms->objects, &handle));
 }
 
 void mpi_comms_note_loss(struct mpi_comms *comms)

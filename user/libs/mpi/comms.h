@@ -21,12 +21,12 @@ void mpi_comms_describe(struct mpi_comms *comms, const struct mpi_comm *comm, st
 /* Gives a collective its position. */
 void mpi_comms_count(struct mpi_comms *comms, const struct mpi_comm *comm, struct span *span);
 
-void mpi_comms_note_free(struct mpi_comms *comms, const struct mpi_comm *comm);
-
 void mpi_comms_add_object(struct mpi_comms *comms, uint64_t handle, const struct mpi_comm *comm);
 
 /* Its `nranks` is 0 if the object's making was not seen. */
 struct mpi_comm mpi_comms_owner_of(const struct mpi_comms *comms, uint64_t handle);
+
+void mpi_comms_forget_object(struct mpi_comms *comms, uint64_t handle);
 
 /* Forgets all that a missed call could have changed. */
 void mpi_comms_note_loss(struct mpi_comms *comms);

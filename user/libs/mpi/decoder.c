@@ -78,9 +78,6 @@ static void begin(struct mpi_decoder *decoder, struct mpi_call *call)
 		if (MPI_FORM(call->frame.function) != MPI_PERSISTENT)
 			mpi_comms_count(&decoder->comms, &call->comm, &call->frame.span);
 		break;
-	case MPI_KIND_FREE_COMM:
-		mpi_comms_note_free(&decoder->comms, &call->comm);
-		break;
 	case MPI_KIND_FREE_REQUEST:
 		mpi_requests_drop(&decoder->requests, mpi_call_request(decoder, call, 0));
 		break;
@@ -98,6 +95,8 @@ static void enter(struct mpi_decoder *decoder, const struct mpi_entry_record *re
 	call->comm = call->function->window || call->function->message
 			     ? mpi_comms_owner_of(&decoder->comms, record->object)
 			     : record->comm;
+	if (call->function->message)
+		mpi_comms_forget_object(&decoder->comms, record->object);
 	memcpy(call->parts, record->parts, sizeof(call->parts));
 	add_head(&call->arrays[MPI_REQUESTS], &record->requests);
 	frames_enter(&decoder->owner, &call->frame, &record->frame, record->is_from_library);
@@ -156,6 +155,11 @@ void mpi_decoder_cut(void *context, struct cut cut)
 	mpi_requests_drop_all(&decoder->requests);
 	if (cut.partial)
 		mpi_comms_note_loss(&decoder->comms);
+}
+
+void mpi_decoder_drop_steps(void *context)
+{
+	frames_drop_detail(&((struct mpi_decoder *)context)->owner, DETAIL_STEP);
 }
 
 void mpi_decoder_free(void *context)

@@ -21,5 +21,6 @@ const struct library mpi_library = {
 	.decoder_new = mpi_decoder_new,
 	.decode = mpi_decode,
 	.cut = mpi_decoder_cut,
+	.drop_steps = mpi_decoder_drop_steps,
 	.decoder_free = mpi_decoder_free,
 };
