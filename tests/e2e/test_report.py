@@ -93,6 +93,14 @@ def test_format_1_still_opens_and_its_summary_keeps_its_keys():
         assert old.keys() <= new.keys()
 
 
+def test_a_stored_mpi_trace_still_opens():
+    """tests/workloads/mpi_ring.c on two ranks."""
+    rows = report(SAMPLES / "trace-format-1-mpi.json")["ops"]
+    sizes = {"allreduce": 40, "allgather": 24, "broadcast": 128, "send": 56, "recv": 56}
+    assert {row["op"]: row["bytes"] / row["calls"] for row in rows} == sizes | {"barrier": 0}
+    assert sum(row["timed"] for row in rows) == 2 * 6
+
+
 def test_bandwidth_is_as_in_nccl_tests_and_leaves_out_known_waiting(save):
     path = save(as_trace(coll(dur=61974 + 500, wait_us=500, bytes=17179869184, nranks=8)))
     [row] = report(path)["ops"]
