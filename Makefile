@@ -96,7 +96,7 @@ fuzz:
 	@for name in $(FUZZ_SOURCES:tests/fuzz/fuzz_%.c=%); do \
 		out=$(BUILD)/fuzz/$$name && mkdir -p $$out && printf 'fuzz_%s: ' $$name && \
 		tests/fuzz/run $$name $$out -max_total_time=$(FUZZ_SECONDS) 2>$$out/log && \
-		tail -n 1 $$out/log || { tail -n 60 $$out/log; exit 1; }; \
+		tail -n 1 $$out/log || { grep -v "^#[0-9]" $$out/log | tail -n 60; exit 1; }; \
 	done
 
 GUEST_PACKAGES := busybox-static linux-image-cloud-amd64 linux-image-6.12-cloud-amd64

@@ -303,6 +303,14 @@ TEST(a_work_that_began_before_the_attach_keeps_its_call)
 	assert_int_equal(number(latest(1), SPAN_BYTES), 400);
 }
 
+TEST(a_work_whose_address_was_unreadable_is_not_taken_for_a_call)
+{
+	step_as("", GLOO_EXECUTE, 2, 0);
+	step_as("AsyncBarrierWork", GLOO_FINISH, 2, 1);
+	assert_string_equal(latest(1)->words[SPAN_OP], "barrier");
+	assert_true(latest(1)->partial);
+}
+
 TEST(a_work_cut_by_the_other_taps_loss_is_written_once)
 {
 	step(GLOO_EXECUTE, WORKER, WORK);
@@ -357,6 +365,7 @@ int main(void)
 		CASE(a_work_with_several_calls_has_the_size_of_none),
 		CASE(a_call_outside_a_work_is_only_a_launch),
 		CASE(a_work_that_began_before_the_attach_keeps_its_call),
+		CASE(a_work_whose_address_was_unreadable_is_not_taken_for_a_call),
 		CASE(a_work_cut_by_the_other_taps_loss_is_written_once),
 		CASE(a_request_that_was_dropped_or_never_made_has_no_duration),
 		CASE(requests_that_nobody_waits_for_do_not_pile_up),

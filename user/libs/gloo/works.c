@@ -146,8 +146,9 @@ static struct gloo_open *open_late(struct gloo_state *state, struct source *sour
 {
 	struct gloo_open *open = open_work(source, record);
 
-	if (call && (!open->span.name ||
-		     strcmp(open->span.words[SPAN_OP], call->span.words[SPAN_OP]) == 0)) {
+	if (call && call->called &&
+	    (!open->span.name ||
+	     strcmp(open->span.words[SPAN_OP], call->span.words[SPAN_OP]) == 0)) {
 		open->span = call->span;
 		set_if_known(&open->span, SPAN_SEQ, call->tag);
 	}
