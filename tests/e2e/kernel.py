@@ -21,9 +21,17 @@ def counting_hits():
         os.close(fd)
 
 
+def descriptors_of(process):
+    """commbpf keeps opening and closing files in /proc, so one may be gone when it is read."""
+    text = ""
+    for path in Path(f"/proc/{process.pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            text += path.read_text()
+    return text
+
+
 def hits(tracer):
-    descriptions = [path.read_text() for path in Path(f"/proc/{tracer.pid}/fdinfo").iterdir()]
-    [count] = re.findall(r"^run_cnt:\s+(\d+)", "".join(descriptions), re.M)
+    [count] = re.findall(r"^run_cnt:\s+(\d+)", descriptors_of(tracer), re.M)
     return int(count)
 
 

@@ -63,7 +63,9 @@ def test_the_summary_is_the_files_report(lab, job):
     job.run().finish()
     tracer.wait()
     table = commbpf("report", tracer.path).stdout
-    assert re.search(r"^allreduce +0-1 +1 KiB +float32 +Ring +LL +1 +100 +100 KiB ", table, re.M)
+    assert re.search(
+        r"^nccl +allreduce +0-1 +1 KiB +float32 +Ring +LL +1 +100 +100 KiB ", table, re.M
+    )
     assert table in tracer.output
 
 
@@ -172,7 +174,9 @@ def test_a_thread_is_not_a_process():
 def test_no_supported_library(lab):
     bystander = lab.start(Process, ["cat"])
     result = commbpf("-p", bystander.pid, "--wait", "200ms", cwd=lab.directory)
-    assert_refused(result, r"no supported library \(NCCL\) in process \d+ .*; give the pid")
+    assert_refused(
+        result, r"no supported library \(NCCL, MPI, ARMCI, Gloo\) in process \d+ .*; give the pid"
+    )
     assert not list(lab.directory.glob("*.json"))
 
 

@@ -1,12 +1,14 @@
 """What commbpf needs of the kernel and of its privileges, and what doctor says of them."""
 
 import os
+import re
 import shutil
 import signal
 import statistics
 import subprocess
 import time
 
+import kernel
 import pytest
 from account import Account, compare, launched_since, traced_groups
 from harness import COMMBPF, NOBODY, Process, Trace, Tracer, commbpf, strict_json
@@ -53,8 +55,7 @@ def test_a_kernel_with_no_btf(lab, newest_nccl):
 
 
 def link_types(tracer):
-    command = f"cat /proc/{tracer.pid}/fdinfo/* | sed -n 's/^link_type:\\s*//p' | sort -u"
-    return subprocess.run(command, shell=True, capture_output=True, text=True).stdout.split()
+    return sorted(set(re.findall(r"^link_type:\s*(\w+)", kernel.descriptors_of(tracer), re.M)))
 
 
 @pytest.mark.parametrize("pretend", FALLBACKS)
