@@ -362,7 +362,9 @@ def test_declined_sends_never_leave(newest_nccl, tmp_path, fault, sent):
 
 def test_oracle_accounts_for_every_step(nccl, tmp_path):
     arguments = f"--check --iters 2 --ranks 3 --op {every_op(nccl)}"
-    ranks = run_with_oracle(nccl, tmp_path, arguments, DEFAULT_EVENTS | PROXY_CONTROL)
+    # Of the sends or receives that the proxy happens to batch, 2.27 reports only the first.
+    unbatched = {"NCCL_NET_SHARED_BUFFERS": "0"} if 22700 <= nccl.version < 22800 else {}
+    ranks = run_with_oracle(nccl, tmp_path, arguments, DEFAULT_EVENTS | PROXY_CONTROL, **unbatched)
     steps_in_flight = collections.Counter()
     for rank, events in enumerate(ranks):
         nested = events.of_kind("coll", "p2p", "proxy_op", "proxy_step")
