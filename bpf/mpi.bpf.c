@@ -302,10 +302,11 @@ __noinline int keep_long_list(const struct array *array)
 }
 
 /* Returns 0 if the call kept no such list, or it did not reach that far. */
-__noinline long take_from_long_list(const struct mpi_layout *at, const struct call_key *key,
+__noinline long take_from_long_list(const struct mpi_layout *at, __u32 cookie, __u64 stack,
 				    __u32 index)
 {
-	const struct long_list *list = key ? bpf_map_lookup_elem(&long_lists, key) : NULL;
+	struct call_key key = { COOKIE_TAP(cookie), stack };
+	const struct long_list *list = bpf_map_lookup_elem(&long_lists, &key);
 	__u64 handle = 0;
 
 	if (!at || !list)
@@ -316,7 +317,7 @@ __noinline long take_from_long_list(const struct mpi_layout *at, const struct ca
 	asm volatile("" : "+r"(offset));
 	if (offset <= sizeof(*list) - sizeof(handle))
 		bpf_probe_read_kernel(&handle, sizeof(handle), list->bytes + offset);
-	bpf_map_delete_elem(&long_lists, key);
+	bpf_map_delete_elem(&long_lists, &key);
 	return at->handle_bytes == sizeof(__u32) ? (__u32)handle : handle;
 }
 
@@ -386,7 +387,7 @@ __noinline int on_exit(const struct mpi_layout *at, __u32 cookie, __u64 stack, _
 	__u64 made = outputs.made ? peek_handle(at, outputs.made) : 0;
 
 	if (has_index)
-		made = take_from_long_list(at, &key, outputs.index ? index : -1);
+		made = take_from_long_list(at, cookie, stack, outputs.index ? index : -1);
 	if (outputs.indices) {
 		outputs.status_count = index > 0 ? index : 0;
 		array.address = outputs.indices;

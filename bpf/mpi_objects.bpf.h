@@ -287,7 +287,11 @@ __noinline int read_members(const struct mpi_layout *at, __u64 object, int is_fr
 		comm->members = 1;
 		for (__u32 i = 0; i < ROUNDS && hash_round(at, object, i * ROUNDS, comm); i++)
 			continue;
-		bpf_map_update_elem(&known_members, &key, comm, BPF_ANY);
+
+		/* Older kernels take a map's key or value only from the caller's own stack. */
+		struct mpi_comm copy = *comm;
+
+		bpf_map_update_elem(&known_members, &key, &copy, BPF_ANY);
 	}
 	if (is_freed)
 		bpf_map_delete_elem(&known_members, &key);
