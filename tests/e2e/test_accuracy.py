@@ -34,7 +34,8 @@ WORKLOADS = {
     "two-to-a-host-4": ("--ranks 4 --size 10K --ranks-per-host 2", {}),
 }
 
-ON_EVERY_BUILD = ("ring-Simple-2", "tree-LL-2", "grouped-2")
+MARKS = dict.fromkeys(["ring-Simple-2", "tree-LL-2", "grouped-2"], pytest.mark.every_build)
+MARKS |= dict.fromkeys(["large-2", "ring-LL-4", "ring-LL128-4", "tree-LL-4"], pytest.mark.matrix)
 
 
 def has_plugins(nccl):
@@ -75,13 +76,7 @@ def check_against_the_gpu(lab, job, nccl, trace, detail, shares=False):
             assert launch_ns(trace, group) < following.launch_ns
 
 
-@pytest.mark.parametrize(
-    "workload",
-    [
-        pytest.param(w, marks=pytest.mark.every_build) if w in ON_EVERY_BUILD else w
-        for w in WORKLOADS
-    ],
-)
+@pytest.mark.parametrize("workload", [pytest.param(w, marks=MARKS.get(w, ())) for w in WORKLOADS])
 def test_spans_equal_nccls_account(lab, nccl, workload):
     arguments, environment = WORKLOADS[workload]
     # Up to 2.21 the GPU cannot tell two sends of adjacent buffers from the halves of one.

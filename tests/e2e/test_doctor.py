@@ -1,5 +1,6 @@
 """What commbpf needs of the kernel and of its privileges, and what doctor says of them."""
 
+import dataclasses
 import os
 import re
 import shutil
@@ -106,7 +107,12 @@ def run(command, *arguments, **options):
 def test_the_fewest_capabilities(
     lab, newest_nccl, granted, public_directory, capabilities, pretend
 ):
-    job, path = lab.job(newest_nccl, "--size 1K --iters 3"), public_directory / "trace.json"
+    # A library that anyone may read would take one fewer.
+    private = shutil.copyfile(newest_nccl.path, lab.directory / "libnccl.so.2")
+    lab.cleanup.callback(private.unlink)
+    private.chmod(0o600)
+    nccl = dataclasses.replace(newest_nccl, path=private)
+    job, path = lab.job(nccl, "--size 1K --iters 3"), public_directory / "trace.json"
     environment = {**os.environ, "COMMBPF_PRETEND": pretend}
     for missing in capabilities:
         fewer = granted(set(capabilities) - {missing})

@@ -34,6 +34,7 @@ def test_every_sort_of_call(lab, mpi):
     assert not any("seq" in span.args for span in trace.spans)
 
 
+@pytest.mark.matrix
 def test_classic_uprobes_see_the_same(lab):
     program = DEBIAN_OPEN_MPI.compile(lab.directory / "calls", WORKLOADS / "mpi_calls.c")
     job = start(lab, DEBIAN_OPEN_MPI, 2, program).wait_at("start")
