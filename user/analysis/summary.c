@@ -175,6 +175,8 @@ void summary_add(void *context, struct event event)
 	case EVENT_END:
 		add_end(summary, event.end);
 		break;
+	default:
+		break;
 	}
 }
 

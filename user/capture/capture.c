@@ -32,7 +32,7 @@ static void on_record(void *context, const struct record_header *record, size_t 
 	tap_decode(tap, record, bytes);
 }
 
-struct capture *capture_new(const pid_list *roots, enum detail detail, struct hold *hold,
+struct capture *capture_new(const pid_list *roots, struct request request, struct hold *hold,
 			    struct error *error)
 {
 	struct capture *capture = NEW(struct capture);
@@ -42,7 +42,8 @@ struct capture *capture_new(const pid_list *roots, enum detail detail, struct ho
 	capture->rings = rings_new(on_record, capture);
 	capture->targets.rings = &capture->rings;
 	capture->targets.timeline = &capture->timeline;
-	if (targets_open(&capture->targets, roots, detail, error))
+	capture->timeline.request = request;
+	if (targets_open(&capture->targets, roots, error))
 		return capture;
 	capture_free(capture);
 	return NULL;
@@ -70,7 +71,8 @@ static void describe_absence(const struct capture *capture, struct error *error)
 	struct error titles = { "" }, pids = { "" };
 
 	for (size_t i = 0; i < library_count; i++)
-		fail(&titles, "%s%s%s", titles.text, i ? ", " : "", libraries[i]->title);
+		if (!libraries[i]->companion_of)
+			fail(&titles, "%s%s%s", titles.text, i ? ", " : "", libraries[i]->title);
 	vector_for_each(capture->roots, root)
 		fail(&pids, "%.200s%s%d", pids.text, *pids.text ? "," : "", *root);
 	fail(error,
@@ -102,9 +104,10 @@ bool capture_attach(struct capture *capture, struct error *error)
 size_t capture_start(struct capture *capture, struct sink sink)
 {
 	struct trace_start start = { clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
-				     capture->targets.inventory.detail };
+				     capture->timeline.request.detail };
 
-	capture->timeline = (struct timeline){ .sink = sink, .origin_ns = start.monotonic_ns };
+	capture->timeline.sink = sink;
+	capture->timeline.origin_ns = start.monotonic_ns;
 	sink_deliver(&sink, (struct event){ EVENT_START, .start = &start });
 	targets_start(&capture->targets, 0);
 	warn_of_omissions(capture);

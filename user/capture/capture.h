@@ -2,7 +2,7 @@
 #ifndef CAPTURE_CAPTURE_H
 #define CAPTURE_CAPTURE_H
 
-#include "model/trace.h"
+#include "libs/source.h"
 #include "target/hold.h"
 #include "target/process.h"
 
@@ -12,7 +12,7 @@ enum { CAPTURE_TICK_MS = 50 };
 struct capture;
 
 /* With no roots, it covers every process. `hold` may hold nothing. No target is touched yet. */
-struct capture *capture_new(const pid_list *roots, enum detail detail, struct hold *hold,
+struct capture *capture_new(const pid_list *roots, struct request request, struct hold *hold,
 			    struct error *error);
 
 enum search { SEARCH_FOUND, SEARCH_NOTHING_YET, SEARCH_HOPELESS };

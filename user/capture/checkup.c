@@ -138,7 +138,8 @@ static bool on_process(void *context, struct relative *relative)
 	int failure = inventory_list(&search->inventory, &relative->process, &uses);
 
 	vector_for_each(&uses, use)
-		note_use(search, use, relative->process.pid);
+		if (!use->file->library || !use->file->library->companion_of)
+			note_use(search, use, relative->process.pid);
 	if (failure && failure != ENOENT && failure != ESRCH)
 		fail(&search->failure, "cannot inspect all of process %d: %s; run doctor with sudo",
 		     relative->process.pid, strerror(failure));
@@ -169,7 +170,10 @@ static void judge_libraries(struct checkup *checkup, const struct error *failure
 
 static bool check_job(struct checkup *checkup, const pid_list *roots, struct error *error)
 {
-	struct search search = { checkup, inventory_new(DETAIL_STEP), TABLE_OF(void *), { "" } };
+	struct search search = { checkup,
+				 inventory_new((struct request){ .detail = DETAIL_STEP }),
+				 TABLE_OF(void *),
+				 { "" } };
 	struct family family;
 	bool opened = family_open(&family, roots,
 				  (struct family_observer){ on_process, on_end, &search }, error);

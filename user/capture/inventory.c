@@ -47,9 +47,9 @@ static struct finding *finding_for(void *findings, size_t library)
 	return (struct finding *)((char *)findings + library * finding_bytes());
 }
 
-struct inventory inventory_new(enum detail detail)
+struct inventory inventory_new(struct request request)
 {
-	return (struct inventory){ detail, TABLE_OF(struct file_key) };
+	return (struct inventory){ request, TABLE_OF(struct file_key) };
 }
 
 static void confine(int fd)
@@ -146,7 +146,8 @@ static file_list *libraries_in(struct inventory *inventory, pid_t pid,
 					status.st_mtim.tv_nsec };
 	file_list *found = table_get(&inventory->files, &key);
 
-	if (!found && examine_in_child(&examined, inventory->detail, fd, pid, mapping->path)) {
+	if (!found &&
+	    examine_in_child(&examined, inventory->request.detail, fd, pid, mapping->path)) {
 		found = table_obtain(&inventory->files, &key, sizeof(*found));
 		*found = examined;
 	}

@@ -24,11 +24,11 @@ struct library_use {
 typedef VECTOR(struct library_use) use_list;
 
 struct inventory {
-	enum detail detail;
+	struct request request;
 	struct table files;
 };
 
-struct inventory inventory_new(enum detail detail);
+struct inventory inventory_new(struct request request);
 
 /*
  * Appends the process's libraries, refused ones too. Returns 0, or the errno for which some file

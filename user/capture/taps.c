@@ -66,7 +66,8 @@ void tap_announce(const struct tap *tap)
 		.gap_ns = tap->unprobed_from_ns == UNKNOWN ? UNKNOWN : gap_ns,
 	};
 
-	sink_deliver(&timeline->sink, (struct event){ EVENT_ATTACH, .attach = &attach });
+	if (!library_of(tap)->companion_of)
+		sink_deliver(&timeline->sink, (struct event){ EVENT_ATTACH, .attach = &attach });
 }
 
 static void deliver_window(const struct tap *tap, int64_t until_ns, const char *reason)
@@ -79,7 +80,7 @@ static void deliver_window(const struct tap *tap, int64_t until_ns, const char *
 	window.from_ns -= timeline->origin_ns;
 	window.until_ns = until_ns - timeline->origin_ns;
 	window.reason = reason;
-	if (window.process)
+	if (window.process && !library_of(tap)->companion_of)
 		sink_deliver(&timeline->sink, (struct event){ EVENT_WINDOW, .window = &window });
 }
 

@@ -144,6 +144,20 @@ static void warn_unreadable(struct targets *targets, struct target *target, int 
 		     strerror(cause));
 }
 
+/* NULL unless the file holds a companion. */
+static const struct library *principal_of(const struct library_file *file)
+{
+	return file->library ? file->library->companion_of : NULL;
+}
+
+static bool can_trace(const use_list *uses, const struct library *library)
+{
+	vector_for_each(uses, use)
+		if (use->file->library == library && use->file->build)
+			return true;
+	return false;
+}
+
 static bool on_change(void *context, struct relative *relative)
 {
 	struct targets *targets = context;
@@ -158,7 +172,11 @@ static bool on_change(void *context, struct relative *relative)
 	bool in_flux = failure == ENOENT || failure == ESRCH;
 
 	vector_for_each(&uses, use)
-		take_up(targets, relative->data ?: new_target(targets, relative), use);
+		if (!principal_of(use->file))
+			take_up(targets, relative->data ?: new_target(targets, relative), use);
+	vector_for_each(&uses, use)
+		if (principal_of(use->file) && can_trace(&uses, principal_of(use->file)))
+			take_up(targets, relative->data, use);
 	if (failure && !in_flux)
 		warn_unreadable(targets, relative->data ?: new_target(targets, relative), failure);
 	use_list_free(&uses);
@@ -181,11 +199,10 @@ static void on_end(void *context, struct relative *relative, bool exited)
 	release_if_unused(target);
 }
 
-bool targets_open(struct targets *targets, const pid_list *roots, enum detail detail,
-		  struct error *error)
+bool targets_open(struct targets *targets, const pid_list *roots, struct error *error)
 {
 	targets->kernel = kernel_survey();
-	targets->inventory = inventory_new(detail);
+	targets->inventory = inventory_new(targets->timeline->request);
 	targets->probes = must(calloc(library_count, sizeof(*targets->probes)));
 	return family_open(&targets->family, roots,
 			   (struct family_observer){ on_change, on_end, targets }, error) &&
@@ -243,7 +260,7 @@ static void announce_process(struct targets *targets, struct target *target, int
 	const struct tap *tap;
 
 	targets_for_each_tap(targets, tap)
-		if (targets->owners[tap->number] == target)
+		if (targets->owners[tap->number] == target && !principal_of(tap->use.file))
 			vector_push(&used, { tap->use.file->library->name,
 					     tap->use.file->build->version, tap->use.path });
 	uname(&system);

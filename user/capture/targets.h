@@ -44,8 +44,7 @@ struct targets {
 };
 
 /* `targets` is zeroed but for `rings` and `timeline`. Call targets_free() even if this fails. */
-bool targets_open(struct targets *targets, const pid_list *roots, enum detail detail,
-		  struct error *error);
+bool targets_open(struct targets *targets, const pid_list *roots, struct error *error);
 
 /* Attaches the new taps. If one cannot be, it is dropped and this fails. */
 bool targets_attach(struct targets *targets, struct error *error);

@@ -72,7 +72,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		recording->wait_ns = option_time_ns(state, text);
 		break;
 	case DETAIL:
-		recording->detail = parse_detail(state, text);
+		recording->request.detail = parse_detail(state, text);
 		break;
 	case 'o':
 		recording->store.pattern = text;
@@ -189,7 +189,7 @@ static int trace_running(const struct options *options)
 int capture_command(int argc, char **argv)
 {
 	struct options options = {
-		.recording = { .detail = DETAIL_PROXY, .wait_ns = UNKNOWN, .holds = true }
+		.recording = { .request.detail = DETAIL_PROXY, .wait_ns = UNKNOWN, .holds = true }
 	};
 
 	argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &options);

@@ -29,6 +29,79 @@ void option_pids(const struct argp_state *state, const char *list, pid_list *pid
 	}
 }
 
+enum { FROM = 0x1000, UNTIL, COMM };
+
+static error_t parse_selection(int key, char *text, struct argp_state *state)
+{
+	struct selection *selection = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		*selection = SELECT_ALL;
+		break;
+	case FROM:
+		selection->from_ns = option_time_ns(state, text);
+		break;
+	case UNTIL:
+		selection->until_ns = option_time_ns(state, text);
+		break;
+	case COMM:
+		selection->comm = text;
+		break;
+	case ARGP_KEY_SUCCESS:
+		if (selection->from_ns >= selection->until_ns)
+			argp_error(state, "--until must be later than --from");
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+const struct argp selection_parser = {
+	.options =
+		(const struct argp_option[]){
+			{ "from", FROM, "TIME",
+			  .doc = "Leave out what starts before TIME, as in 2.5s" },
+			{ "until", UNTIL, "TIME", .doc = "Leave out what starts at TIME or later" },
+			{ "comm", COMM, "COMM",
+			  .doc = "Only this communicator: its id (0x...) or its ranks (0-7)" },
+			{ 0 },
+		},
+	.parser = parse_selection,
+};
+
+static error_t parse_input(int key, char *text, struct argp_state *state)
+{
+	struct input_options *input = state->input;
+
+	(void)text;
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &input->selection;
+		break;
+	case ARGP_KEY_ARGS:
+		input->paths = state->argv + state->next;
+		input->path_count = state->argc - state->next;
+		break;
+	case ARGP_KEY_SUCCESS:
+		if (!input->path_count)
+			argp_error(state, "name a trace, a directory of traces, or - for stdin");
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+const struct argp input_parser = {
+	.parser = parse_input,
+	.args_doc = "TRACE...",
+	.doc = "\vA TRACE is a file, a directory of them, or - for stdin. A TIME counts from the "
+	       "start of each trace.",
+	.children = (const struct argp_child[]){ { .argp = &selection_parser }, { 0 } },
+};
+
 int command_status(bool done, const struct error *error)
 {
 	if (!done)

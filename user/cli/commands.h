@@ -4,13 +4,27 @@
 
 #include <argp.h>
 
+#include "analysis/selection.h"
 #include "target/process.h"
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, EXIT_FOUND, EXIT_CANNOT_TELL };
 
 int capture_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
 int report_command(int argc, char **argv);
+
+/* A child parser for --from, --until and --comm. Its input is a `struct selection`. */
+extern const struct argp selection_parser;
+
+/* The traces that a command reads, and the part of them that it is about. */
+struct input_options {
+	char **paths;
+	size_t path_count;
+	struct selection selection;
+};
+
+/* A child parser for TRACE... and the selection. Its input is a `struct input_options`. */
+extern const struct argp input_parser;
 
 /* Exits with a usage error unless `text` is a length of time. Returns nanoseconds. */
 int64_t option_time_ns(const struct argp_state *state, const char *text);

@@ -6,18 +6,26 @@
 
 const char *argp_program_version = "commbpf " COMMBPF_VERSION;
 
+static const struct command {
+	const char *name;
+	int (*run)(int argc, char **argv);
+} commands[] = {
+	{ "doctor", doctor_command },
+	{ "report", report_command },
+};
+
 int main(int argc, char **argv)
 {
+	char title[32];
+
 	setlocale(LC_CTYPE, "C.UTF-8");
 	argp_err_exit_status = EXIT_USAGE;
-	if (argc > 1 && strcmp(argv[1], "report") == 0) {
-		argv[1] = "commbpf report";
-		return report_command(argc - 1, argv + 1);
-	}
-	if (argc > 1 && strcmp(argv[1], "doctor") == 0) {
-		argv[1] = "commbpf doctor";
-		return doctor_command(argc - 1, argv + 1);
-	}
+	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(commands); i++)
+		if (strcmp(argv[1], commands[i].name) == 0) {
+			snprintf(title, sizeof(title), "commbpf %s", commands[i].name);
+			argv[1] = title;
+			return commands[i].run(argc - 1, argv + 1);
+		}
 	argv[0] = "commbpf";
 	return capture_command(argc, argv);
 }

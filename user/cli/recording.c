@@ -227,7 +227,8 @@ static bool prepare(struct recording *recording, struct error *error)
 {
 	const struct recording_options *options = recording->options;
 
-	recording->capture = capture_new(&options->roots, options->detail, &recording->hold, error);
+	recording->capture =
+		capture_new(&options->roots, options->request, &recording->hold, error);
 	if (!recording->capture || !find_job(recording, error) ||
 	    !store_open(&recording->store, options->store, error))
 		return false;

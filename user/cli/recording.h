@@ -8,7 +8,7 @@
 
 struct recording_options {
 	pid_list roots; /* none for every process */
-	enum detail detail;
+	struct request request;
 	int64_t duration_ns; /* 0 for no limit */
 	int64_t wait_ns;     /* for the roots to load a library */
 	bool holds;	     /* a command, while it loads libraries */

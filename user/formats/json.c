@@ -65,6 +65,18 @@ void json_null(yajl_gen json, const char *key)
 	yajl_gen_null(with_text(json, key));
 }
 
+void json_text_if_any(yajl_gen json, const char *key, const char *text)
+{
+	if (text && *text)
+		json_text(json, key, text);
+}
+
+void json_integer_if_known(yajl_gen json, const char *key, int64_t value)
+{
+	if (value >= 0)
+		json_integer(json, key, value);
+}
+
 void json_number(yajl_gen json, const char *key, const char *format, ...)
 {
 	char digits[64];

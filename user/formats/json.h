@@ -21,6 +21,10 @@ void json_integer(yajl_gen json, const char *key, int64_t value);
 void json_flag(yajl_gen json, const char *key, bool value);
 void json_null(yajl_gen json, const char *key);
 
+/* These write nothing for "" or NULL, and for a negative value. */
+void json_text_if_any(yajl_gen json, const char *key, const char *text);
+void json_integer_if_known(yajl_gen json, const char *key, int64_t value);
+
 /* `format` must give a JSON number. */
 PRINTF_LIKE(3) void json_number(yajl_gen json, const char *key, const char *format, ...);
 

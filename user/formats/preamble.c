@@ -29,6 +29,8 @@ static uint64_t process_of(struct event event)
 		return event.window->process;
 	case EVENT_COMM:
 		return event.comm->process;
+	case EVENT_SITE:
+		return event.site->process;
 	case EVENT_SPAN:
 		return event.span->process;
 	default:

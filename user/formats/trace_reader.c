@@ -31,7 +31,11 @@
 	X(WORLD_RANK, "world_rank", true) X(DEVICE, "device", true) X(BUS_ID, "bus_id", true) \
 	X(REASON, "reason", true) X(LOST, "lost", true) X(RECORDS, "records", true) \
 	X(FROM, "from_us", true) X(UNTIL, "until_us", true) X(GAP, "gap_us", true) \
-	X(VERSION, "version", true) X(PATH, "path", true) X(MESSAGE, "message", true)
+	X(VERSION, "version", true) X(PATH, "path", true) X(MESSAGE, "message", true) \
+	X(SYMBOL, "symbol", true) X(FILE_NAME, "file", true) X(LINE, "line", true) \
+	X(OBJECT, "object", true) X(OFFSET, "offset", true) \
+	X(LEVEL, "level", true) X(SUBSYSTEM, "subsystem", true) X(SOURCE, "source", true) \
+	X(FROM_MEMORY, "from_memory", true)
 
 enum field {
 #define X(name, key, in_args) name,
@@ -293,6 +297,41 @@ static void read_comm(struct reader *reader)
 	deliver(reader, (struct event){ EVENT_COMM, .comm = &comm });
 }
 
+static void read_site(struct reader *reader)
+{
+	struct trace_site site = {
+		.process = get_process(reader),
+		.time_ns = get_time_ns(reader, TIME),
+		.id = get_integer(reader, NUMBERS + SPAN_SITE, 0, INT64_MAX),
+		.symbol = text_of(reader, SYMBOL),
+		.file = text_of(reader, FILE_NAME),
+		.line = get_optional(reader, LINE, INT_MAX, UNKNOWN),
+		.object = text_of(reader, OBJECT),
+		.offset = get_optional(reader, OFFSET, INT64_MAX, UNKNOWN),
+	};
+
+	deliver(reader, (struct event){ EVENT_SITE, .site = &site });
+}
+
+static void read_log(struct reader *reader)
+{
+	if (!has(reader, WORDS + SPAN_LIB))
+		return;
+
+	struct trace_log log = {
+		.process = get_process(reader),
+		.time_ns = get_time_ns(reader, TIME),
+		.lib = get_word(reader, WORDS + SPAN_LIB) ?: "",
+		.level = text_of(reader, LEVEL),
+		.subsystem = text_of(reader, SUBSYSTEM),
+		.source = text_of(reader, SOURCE),
+		.text = text_of(reader, NAME),
+		.from_memory = get_flag(reader, FROM_MEMORY),
+	};
+
+	deliver(reader, (struct event){ EVENT_LOG, .log = &log });
+}
+
 static void read_end(struct reader *reader)
 {
 	enum { MOST_LOST_BITS = 53 };
@@ -318,6 +357,11 @@ static bool on_event(void *context, struct error *error)
 
 	if (strcmp(phase, "X") == 0)
 		read_span(reader);
+	/* A log's name is the target's text, which must not pass for another event's. */
+	else if (strcmp(phase, "i") == 0 && strcmp(text_of(reader, CATEGORY), LOG_CATEGORY) == 0)
+		read_log(reader);
+	else if (strcmp(instant, TRACE_SITE) == 0)
+		read_site(reader);
 	else if (strcmp(instant, TRACE_PROCESS) == 0)
 		read_process(reader);
 	else if (strcmp(instant, TRACE_ATTACH) == 0)

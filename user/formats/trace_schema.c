@@ -10,6 +10,7 @@ const char *const category_names[SPAN_CATEGORIES] = {
 	[SPAN_STEP]  = "step",
 	[SPAN_CTRL]  = "ctrl",
 	[SPAN_RMA]   = "rma",
+	[SPAN_INIT]  = "init",
 };
 
 const struct number_key number_keys[SPAN_NUMBERS] = {
@@ -37,6 +38,8 @@ const struct number_key number_keys[SPAN_NUMBERS] = {
 	[SPAN_QUEUED_NS]  = { "queued_us",  AS_MICROSECONDS },
 	[SPAN_WAIT_NS]    = { "wait_us",    AS_MICROSECONDS },
 	[SPAN_POST_NS]    = { "post_us",    AS_MICROSECONDS },
+	[SPAN_OVERHEAD_NS] = { "overhead_us", AS_MICROSECONDS },
+	[SPAN_SITE]       = { "site",       AS_INTEGER },
 };
 
 const struct flag_key flag_keys[SPAN_FLAGS] = {

@@ -11,8 +11,10 @@ enum { TRACE_FORMAT = 1 };
 #define TRACE_ATTACH "commbpf.attach"
 #define TRACE_WARNING "commbpf.warning"
 #define TRACE_COMM "commbpf.comm"
+#define TRACE_SITE "commbpf.site"
 #define TRACE_WINDOW "commbpf.window"
 #define TRACE_END "commbpf.end"
+#define LOG_CATEGORY "log"
 
 enum encoding { AS_INTEGER, AS_HEX_STRING, AS_MICROSECONDS };
 

@@ -23,13 +23,18 @@ void trace_writer_free(struct trace_writer *writer)
 	lanes_free(&writer->lanes);
 }
 
-/* Leaves the event's `args` open. */
-static yajl_gen open_event(const struct trace_writer *writer, const char *phase, const char *name,
-			   uint32_t process, uint32_t tid, int64_t time_ns)
+static yajl_gen open_line(FILE *out)
 {
-	yajl_gen json = json_new(writer->preamble, false);
+	yajl_gen json = json_new(out, false);
 
 	json_open_object(json, NULL);
+	return json;
+}
+
+/* Leaves the event's `args` open. */
+static yajl_gen put_head(yajl_gen json, const char *phase, const char *name, uint32_t process,
+			 uint32_t tid, int64_t time_ns)
+{
 	json_text(json, "ph", phase);
 	json_text(json, "name", name);
 	json_integer(json, "pid", process);
@@ -42,12 +47,23 @@ static yajl_gen open_event(const struct trace_writer *writer, const char *phase,
 	return json;
 }
 
-static void close_event(const struct trace_writer *writer, yajl_gen json, bool last)
+static void close_line(FILE *out, yajl_gen json, bool last)
 {
 	json_close_object(json);
 	json_close_object(json);
 	yajl_gen_free(json);
-	fputs(last ? "\n]\n" : ",\n", writer->preamble);
+	fputs(last ? "\n]\n" : ",\n", out);
+}
+
+static yajl_gen open_event(const struct trace_writer *writer, const char *phase, const char *name,
+			   uint32_t process, uint32_t tid, int64_t time_ns)
+{
+	return put_head(open_line(writer->preamble), phase, name, process, tid, time_ns);
+}
+
+static void close_event(const struct trace_writer *writer, yajl_gen json, bool last)
+{
+	close_line(writer->preamble, json, last);
 }
 
 /* `kind` is "process" or "thread". */
@@ -89,8 +105,7 @@ static void write_start(const struct trace_writer *writer, const struct trace_st
 static void put_library(yajl_gen json, const char *name_key, const struct trace_library *library)
 {
 	json_text(json, name_key, library->name);
-	if (*library->version)
-		json_text(json, "version", library->version);
+	json_text_if_any(json, "version", library->version);
 	json_text(json, "path", library->path);
 }
 
@@ -126,8 +141,7 @@ static void write_attach(const struct trace_writer *writer, const struct trace_a
 
 	put_library(json, "lib", &attach->library);
 	json_text(json, "detail", attach->detail);
-	if (*attach->note)
-		json_text(json, "note", attach->note);
+	json_text_if_any(json, "note", attach->note);
 	if (attach->gap_ns != UNKNOWN)
 		json_time(json, "gap_us", attach->gap_ns);
 	close_event(writer, json, false);
@@ -165,13 +179,40 @@ static void write_comm(const struct trace_writer *writer, const struct trace_com
 	json_text(json, "comm", id);
 	json_integer(json, "rank", comm->rank);
 	json_integer(json, "nranks", comm->nranks);
-	if (*comm->name)
-		json_text(json, "name", comm->name);
-	if (comm->device != UNKNOWN)
-		json_integer(json, "device", comm->device);
-	if (*comm->bus_id)
-		json_text(json, "bus_id", comm->bus_id);
+	json_text_if_any(json, "name", comm->name);
+	json_integer_if_known(json, "device", comm->device);
+	json_text_if_any(json, "bus_id", comm->bus_id);
 	close_event(writer, json, false);
+}
+
+static void write_site(const struct trace_writer *writer, const struct trace_site *site)
+{
+	yajl_gen json = open_event(writer, "i", TRACE_SITE, site->process, 0, site->time_ns);
+
+	json_integer(json, "site", site->id);
+	json_text_if_any(json, "symbol", site->symbol);
+	json_text_if_any(json, "file", site->file);
+	json_integer_if_known(json, "line", site->line);
+	json_text_if_any(json, "object", site->object);
+	json_integer_if_known(json, "offset", site->offset);
+	close_event(writer, json, false);
+}
+
+/* There can be any number of these, so they age with the spans. */
+static void write_log(struct trace_writer *writer, const struct trace_log *log)
+{
+	yajl_gen json = open_line(writer->out);
+
+	json_text(json, "cat", LOG_CATEGORY);
+	put_head(json, "i", log->text, log->process, 0, log->time_ns);
+	json_text(json, "lib", log->lib);
+	json_text_if_any(json, "level", log->level);
+	json_text_if_any(json, "subsystem", log->subsystem);
+	json_text_if_any(json, "source", log->source);
+	if (log->from_memory)
+		json_flag(json, "from_memory", true);
+	close_line(writer->out, json, false);
+	writer->latest_ns = MAX(writer->latest_ns, log->time_ns);
 }
 
 static void write_end(const struct trace_writer *writer, const struct trace_end *end)
@@ -327,6 +368,12 @@ void trace_writer_add(void *writer, struct event event)
 		break;
 	case EVENT_COMM:
 		write_comm(writer, event.comm);
+		break;
+	case EVENT_SITE:
+		write_site(writer, event.site);
+		break;
+	case EVENT_LOG:
+		write_log(writer, event.log);
 		break;
 	case EVENT_SPAN:
 		write_span(writer, event.span);

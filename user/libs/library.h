@@ -42,6 +42,13 @@ struct library {
 	const char *name;
 	const char *title; /* as people write it */
 
+	/*
+	 * Set for a companion: further probes for that library, such as those of its start-up,
+	 * which can lie in other files. It is placed only beside the library, and is not shown
+	 * apart.
+	 */
+	const struct library *companion_of;
+
 	/* The BPF object: a program `probe`, the maps of tap.bpf.h and a map `layouts`. */
 	const void *(*probes)(size_t *bytes);
 

@@ -5,11 +5,17 @@
 #include "model/trace.h"
 #include "util/table.h"
 
+/* What the user asked a capture for. */
+struct request {
+	enum detail detail;
+};
+
 /* Shared by all the decoders of a capture. */
 struct timeline {
 	struct sink sink;
 	int64_t origin_ns;
 	int64_t last_id;
+	struct request request;
 };
 
 /* Shared by all the decoders of a process. */

@@ -16,6 +16,7 @@ enum span_category {
 	SPAN_STEP,
 	SPAN_CTRL,
 	SPAN_RMA,
+	SPAN_INIT,
 	SPAN_CATEGORIES
 };
 
@@ -44,6 +45,8 @@ enum span_number {
 	SPAN_QUEUED_NS,
 	SPAN_WAIT_NS,
 	SPAN_POST_NS,
+	SPAN_OVERHEAD_NS,
+	SPAN_SITE,
 	SPAN_NUMBERS
 };
 

@@ -74,6 +74,25 @@ struct trace_comm {
 	char bus_id[24], name[64];
 };
 
+/* A place in a process from which a library was called. What is not known is "" or UNKNOWN. */
+struct trace_site {
+	uint32_t process;
+	int64_t time_ns;
+	int64_t id; /* as spans of that process name it */
+	const char *symbol, *file;
+	int64_t line;
+	const char *object; /* the path of the mapped file */
+	int64_t offset;	    /* of the return address in it */
+};
+
+/* A line of a library's own log. What is not known is "". */
+struct trace_log {
+	uint32_t process;
+	int64_t time_ns;
+	const char *lib, *level, *subsystem, *source, *text;
+	bool from_memory; /* it is a stored last warning, so the time is that of reading it */
+};
+
 struct trace_end {
 	int64_t from_ns, time_ns; /* what the trace covers */
 	const char *reason;
@@ -88,6 +107,8 @@ enum event_kind {
 	EVENT_WINDOW,
 	EVENT_WARNING,
 	EVENT_COMM,
+	EVENT_SITE,
+	EVENT_LOG,
 	EVENT_SPAN,
 	EVENT_END
 };
@@ -102,6 +123,8 @@ struct event {
 		const struct trace_window *window;
 		const struct trace_warning *warning;
 		const struct trace_comm *comm;
+		const struct trace_site *site;
+		const struct trace_log *log;
 		const struct span *span;
 		const struct trace_end *end;
 	};
