@@ -104,7 +104,7 @@ bool capture_attach(struct capture *capture, struct error *error)
 size_t capture_start(struct capture *capture, struct sink sink)
 {
 	struct trace_start start = { clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
-				     capture->timeline.request.detail };
+				     .detail = capture->timeline.request.detail };
 
 	capture->timeline.sink = sink;
 	capture->timeline.origin_ns = start.monotonic_ns;

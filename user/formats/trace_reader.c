@@ -214,6 +214,7 @@ static bool read_start(struct reader *reader, struct error *error)
 		.epoch_ns = strtoll(text_of(reader, EPOCH), NULL, 10),
 		.monotonic_ns = strtoll(text_of(reader, MONOTONIC), NULL, 10),
 		.detail = index_of(text_of(reader, DETAIL), detail_names, DETAILS),
+		.clock = reader->trace_count,
 	};
 
 	if (format > TRACE_FORMAT)
@@ -233,6 +234,7 @@ static void read_process(struct reader *reader)
 		.world_rank = get_optional(reader, WORLD_RANK, INT_MAX, UNKNOWN),
 		.host = text_of(reader, HOST),
 		.command = text_of(reader, COMMAND),
+		.clock = reader->trace_count,
 	};
 
 	deliver(reader, (struct event){ EVENT_PROCESS, .process = &process });

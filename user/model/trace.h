@@ -23,6 +23,7 @@ extern const char *const loss_names[LOSSES];
 struct trace_start {
 	int64_t epoch_ns, monotonic_ns; /* the same moment on the two clocks */
 	enum detail detail;
+	uint32_t clock; /* as in its spans */
 };
 
 struct trace_library {
@@ -37,6 +38,7 @@ struct trace_process {
 	const char *host, *command;
 	const struct trace_library *libraries;
 	size_t library_count;
+	uint32_t clock; /* as in its spans */
 };
 
 /* The probes for one library have become live in a process. */
