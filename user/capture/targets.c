@@ -43,6 +43,8 @@ static struct target *new_target(struct targets *targets, struct relative *relat
 	target->description = (struct trace_process){
 		.pid = relative->process.pid,
 		.world_rank = launch.world_rank,
+		.world_size = launch.world_size,
+		.job = launch.job,
 		.command = process_command(&relative->process),
 	};
 	relative->data = target;

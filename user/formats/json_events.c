@@ -12,11 +12,12 @@
 enum { CHUNK_BYTES = 64 << 10 };
 
 /* What a container is to a trace. */
-enum scope { FILE_SCOPE, WRAPPER, EVENTS, EVENT, ARGUMENTS, FOREIGN };
+enum scope { FILE_SCOPE, WRAPPER, EVENTS, EVENT, ARGUMENTS, INNER, FOREIGN };
 
 struct field_key {
 	char name[JSON_KEY_BYTES];
 	uint64_t in_args;
+	uint64_t within; /* a hash, or 0 */
 };
 
 struct scanner {
@@ -26,6 +27,7 @@ struct scanner {
 	enum scope scopes[JSON_DEEPEST + 1];
 	size_t depth;
 	struct field_key key; /* the latest */
+	uint64_t within;      /* of the keys of the inner object that is open */
 	size_t lines;	      /* before the current chunk */
 	size_t quiet_bytes;   /* since the last token */
 	bool has_value;
@@ -34,7 +36,7 @@ struct scanner {
 static struct json_field *store(struct scanner *scanner, enum json_type type)
 {
 	enum scope scope = scanner->scopes[scanner->depth];
-	struct json_field *field = scope == EVENT || scope == ARGUMENTS
+	struct json_field *field = scope == EVENT || scope == ARGUMENTS || scope == INNER
 					   ? table_get(&scanner->fields, &scanner->key)
 					   : NULL;
 
@@ -76,10 +78,11 @@ static int on_string(void *scanner, const unsigned char *text, size_t length)
 static int on_key(void *context, const unsigned char *name, size_t length)
 {
 	struct scanner *scanner = context;
+	enum scope scope = scanner->scopes[scanner->depth];
 
 	scanner->quiet_bytes = 0;
-	scanner->key =
-		(struct field_key){ .in_args = scanner->scopes[scanner->depth] == ARGUMENTS };
+	scanner->key = (struct field_key){ .in_args = scope == ARGUMENTS || scope == INNER,
+					   .within = scope == INNER ? scanner->within : 0 };
 	if (length < JSON_KEY_BYTES)
 		memcpy(scanner->key.name, name, length);
 	return true;
@@ -96,6 +99,8 @@ static enum scope scope_within(const struct scanner *scanner, bool object)
 		return EVENT;
 	case EVENT:
 		return object && strcmp(scanner->key.name, "args") == 0 ? ARGUMENTS : FOREIGN;
+	case ARGUMENTS:
+		return object ? INNER : FOREIGN;
 	default:
 		return FOREIGN;
 	}
@@ -115,6 +120,8 @@ static int enter(struct scanner *scanner, bool object)
 		return fail(scanner->error, "nests more than %d deep, which no trace does",
 			    JSON_DEEPEST);
 	scanner->scopes[++scanner->depth] = scope;
+	if (scope == INNER)
+		scanner->within = hash_text(scanner->key.name);
 	for (size_t i = 0; scope == EVENT && i < scanner->consumer->field_count; i++)
 		scanner->consumer->fields[i].type = JSON_ABSENT;
 	return true;
@@ -223,7 +230,8 @@ bool json_read_events(int fd, const struct json_consumer *consumer, struct error
 
 	for (size_t i = 0; i < consumer->field_count; i++) {
 		struct json_field *field = &consumer->fields[i];
-		struct field_key key = { .in_args = field->in_args };
+		struct field_key key = { .in_args = field->in_args,
+					 .within = field->within ? hash_text(field->within) : 0 };
 
 		memcpy(key.name, field->key, strnlen(field->key, JSON_KEY_BYTES));
 		table_put(&scanner.fields, &key, field);

@@ -20,6 +20,7 @@ enum json_type { JSON_ABSENT, JSON_NUMBER, JSON_STRING, JSON_TRUE, JSON_FALSE, J
 struct json_field {
 	const char *key;
 	bool in_args;
+	const char *within; /* the key in `args` of the object that holds it, or NULL */
 
 	enum json_type type;
 	char text[JSON_TEXT_BYTES]; /* of a number or a string, cleaned */

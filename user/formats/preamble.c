@@ -31,6 +31,8 @@ static uint64_t process_of(struct event event)
 		return event.comm->process;
 	case EVENT_SITE:
 		return event.site->process;
+	case EVENT_STATE:
+		return event.state->process;
 	case EVENT_SPAN:
 		return event.span->process;
 	default:

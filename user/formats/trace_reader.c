@@ -35,7 +35,9 @@
 	X(SYMBOL, "symbol", true) X(FILE_NAME, "file", true) X(LINE, "line", true) \
 	X(OBJECT, "object", true) X(OFFSET, "offset", true) \
 	X(LEVEL, "level", true) X(SUBSYSTEM, "subsystem", true) X(SOURCE, "source", true) \
-	X(FROM_MEMORY, "from_memory", true)
+	X(FROM_MEMORY, "from_memory", true) \
+	X(JOB, "job", true) X(WORLD_SIZE, "world_size", true) X(SUBJECT, "subject", true) \
+	X(COMPLETE, "complete", true) X(MOVED, "moved", true) X(STALLED, "stalled_us", true)
 
 enum field {
 #define X(name, key, in_args) name,
@@ -45,13 +47,17 @@ enum field {
 	WORDS = NUMBERS + SPAN_NUMBERS,
 	FLAGS = WORDS + SPAN_WORDS,
 	LOSS_CAUSES = FLAGS + SPAN_FLAGS,
-	FIELDS = LOSS_CAUSES + LOSSES
+	OP_COUNTS = LOSS_CAUSES + LOSSES,
+	STATE_KEYS = OP_COUNTS + COUNTED_OPS,
+	FIELDS = STATE_KEYS + STATE_NUMBERS + STATE_TEXTS
 };
 /* clang-format on */
 
 struct reader {
 	struct sink sink;
 	struct json_field fields[FIELDS];
+	size_t field_count;
+	enum field state_numbers[STATE_NUMBERS], state_texts[STATE_TEXTS];
 	struct table processes; /* the new numbers of the current trace's */
 	uint32_t process_count, trace_count;
 	bool started;
@@ -232,6 +238,8 @@ static void read_process(struct reader *reader)
 		.number = get_process(reader),
 		.pid = get_integer(reader, PID, 0, INT_MAX),
 		.world_rank = get_optional(reader, WORLD_RANK, INT_MAX, UNKNOWN),
+		.world_size = get_optional(reader, WORLD_SIZE, INT_MAX, UNKNOWN),
+		.job = has(reader, JOB) ? get_hex(reader, JOB) : 0,
 		.host = text_of(reader, HOST),
 		.command = text_of(reader, COMMAND),
 		.clock = reader->trace_count,
@@ -334,6 +342,36 @@ static void read_log(struct reader *reader)
 	deliver(reader, (struct event){ EVENT_LOG, .log = &log });
 }
 
+static void read_state(struct reader *reader)
+{
+	struct trace_state state =
+		state_new(index_of(text_of(reader, SUBJECT), subject_names, SUBJECTS));
+	char *members = (char *)&state;
+
+	if (state.subject == SUBJECTS)
+		return;
+	state.process = get_process(reader);
+	state.time_ns = get_time_ns(reader, TIME);
+	state.lib = get_word(reader, WORDS + SPAN_LIB) ?: "";
+	state.has_comm = has(reader, NUMBERS + SPAN_COMM);
+	state.comm = state.has_comm ? get_hex(reader, NUMBERS + SPAN_COMM) : 0;
+	state.stalled_ns = has(reader, STALLED) ? get_time_ns(reader, STALLED) : UNKNOWN;
+	state.complete = get_flag(reader, COMPLETE);
+	state.moved = get_flag(reader, MOVED);
+	for (size_t i = 0; i < STATE_NUMBERS; i++)
+		*(int64_t *)(members + state_number_keys[i].offset) =
+			get_optional(reader, reader->state_numbers[i], INT64_MAX, UNKNOWN);
+	for (size_t i = 0; i < STATE_TEXTS; i++) {
+		const char *text = text_of(reader, reader->state_texts[i]);
+
+		text_copy(members + state_text_keys[i].offset, state_text_keys[i].bytes, text,
+			  strlen(text));
+	}
+	for (size_t op = 0; op < COUNTED_OPS; op++)
+		state.launched_by_op[op] = get_optional(reader, OP_COUNTS + op, INT64_MAX, UNKNOWN);
+	deliver(reader, (struct event){ EVENT_STATE, .state = &state });
+}
+
 static void read_end(struct reader *reader)
 {
 	enum { MOST_LOST_BITS = 53 };
@@ -374,6 +412,8 @@ static bool on_event(void *context, struct error *error)
 		read_warning(reader);
 	else if (strcmp(instant, TRACE_COMM) == 0)
 		read_comm(reader);
+	else if (strcmp(instant, TRACE_STATE) == 0)
+		read_state(reader);
 	else if (strcmp(instant, TRACE_END) == 0)
 		read_end(reader);
 	else if (strcmp(instant, TRACE_START) == 0 && !read_start(reader, error))
@@ -401,7 +441,8 @@ static bool on_trace_end(void *context, bool whole, struct error *error)
 /* Closes `fd`, which is -1 if the file could not be opened. */
 static bool read_file(struct reader *reader, int fd, const char *name, struct error *error)
 {
-	struct json_consumer consumer = { reader->fields, FIELDS, reader, on_event, on_trace_end };
+	struct json_consumer consumer = { reader->fields, reader->field_count, reader, on_event,
+					  on_trace_end };
 
 	if (fd < 0)
 		return fail(error, "cannot open %s: %s", name, strerror(errno));
@@ -460,6 +501,29 @@ static void want(struct reader *reader, enum field field, const char *key, bool 
 	reader->fields[field].in_args = in_args;
 }
 
+/* A key can have only one field, and a state has many of a span's. */
+static enum field share_or_want(struct reader *reader, const char *key)
+{
+	for (size_t i = 0; i < OP_COUNTS; i++)
+		if (reader->fields[i].in_args && strcmp(reader->fields[i].key, key) == 0)
+			return i;
+	want(reader, reader->field_count, key, true);
+	return reader->field_count++;
+}
+
+static void want_state(struct reader *reader)
+{
+	for (size_t op = 0; op < COUNTED_OPS; op++) {
+		want(reader, OP_COUNTS + op, counted_op_names[op], true);
+		reader->fields[OP_COUNTS + op].within = LAUNCHED_BY_OP;
+	}
+	reader->field_count = STATE_KEYS;
+	for (size_t i = 0; i < STATE_NUMBERS; i++)
+		reader->state_numbers[i] = share_or_want(reader, state_number_keys[i].name);
+	for (size_t i = 0; i < STATE_TEXTS; i++)
+		reader->state_texts[i] = share_or_want(reader, state_text_keys[i].name);
+}
+
 bool trace_read(char *const *paths, size_t count, struct sink sink, struct error *error)
 {
 	struct reader *reader = NEW(struct reader);
@@ -478,6 +542,7 @@ bool trace_read(char *const *paths, size_t count, struct sink sink, struct error
 		want(reader, FLAGS + i, flag_keys[i].name, true);
 	for (size_t i = 0; i < LOSSES; i++)
 		want(reader, LOSS_CAUSES + i, loss_names[i], true);
+	want_state(reader);
 
 	for (size_t i = 0; i < count && read; i++)
 		read = read_path(reader, paths[i], error);

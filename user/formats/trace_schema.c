@@ -58,4 +58,16 @@ const char *const word_keys[SPAN_WORDS] = {
 	[SPAN_PROTO]  = "proto",
 	[SPAN_TIMING] = "timing",
 };
+
+#define KEY(member) \
+	{ #member, offsetof(struct trace_state, member), sizeof((struct trace_state){ 0 }.member) }
+
+const struct state_key state_number_keys[STATE_NUMBERS] = {
+	KEY(rank), KEY(nranks), KEY(launched), KEY(tid), KEY(seq), KEY(peer), KEY(tag), KEY(bytes),
+	KEY(channel), KEY(step), KEY(steps), KEY(queued),
+};
+
+const struct state_key state_text_keys[STATE_TEXTS] = {
+	KEY(phase), KEY(call), KEY(op), KEY(dtype), KEY(direction), KEY(waits_for), KEY(error),
+};
 /* clang-format on */

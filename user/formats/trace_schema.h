@@ -12,6 +12,7 @@ enum { TRACE_FORMAT = 1 };
 #define TRACE_WARNING "commbpf.warning"
 #define TRACE_COMM "commbpf.comm"
 #define TRACE_SITE "commbpf.site"
+#define TRACE_STATE "commbpf.state"
 #define TRACE_WINDOW "commbpf.window"
 #define TRACE_END "commbpf.end"
 #define LOG_CATEGORY "log"
@@ -34,5 +35,15 @@ extern const struct flag_key {
 } flag_keys[SPAN_FLAGS];
 
 extern const char *const word_keys[SPAN_WORDS];
+
+enum { STATE_NUMBERS = 12, STATE_TEXTS = 7 };
+
+/* A member of a `struct trace_state`: an int64_t, or an array of characters. */
+extern const struct state_key {
+	const char *name;
+	size_t offset, bytes;
+} state_number_keys[STATE_NUMBERS], state_text_keys[STATE_TEXTS];
+
+#define LAUNCHED_BY_OP "launched_by_op"
 
 #endif

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "formats/json.h"
 #include "formats/trace_schema.h"
 #include "util/version.h"
 
@@ -102,6 +101,14 @@ static void write_start(const struct trace_writer *writer, const struct trace_st
 	close_event(writer, json, false);
 }
 
+static void put_id(yajl_gen json, const char *key, uint64_t id)
+{
+	char text[24];
+
+	snprintf(text, sizeof(text), "0x%016" PRIx64, id);
+	json_text(json, key, text);
+}
+
 static void put_library(yajl_gen json, const char *name_key, const struct trace_library *library)
 {
 	json_text(json, name_key, library->name);
@@ -122,6 +129,9 @@ static void write_process(const struct trace_writer *writer, const struct trace_
 		json_integer(json, "world_rank", process->world_rank);
 		snprintf(rank, sizeof(rank), "rank %d ", process->world_rank);
 	}
+	json_integer_if_known(json, "world_size", process->world_size ?: UNKNOWN);
+	if (process->job)
+		put_id(json, "job", process->job);
 	json_open_array(json, "libraries");
 	for (size_t i = 0; i < process->library_count; i++) {
 		json_open_object(json, NULL);
@@ -172,11 +182,9 @@ static void write_warning(const struct trace_writer *writer, const struct trace_
 static void write_comm(const struct trace_writer *writer, const struct trace_comm *comm)
 {
 	yajl_gen json = open_event(writer, "i", TRACE_COMM, comm->process, 0, comm->time_ns);
-	char id[24];
 
-	snprintf(id, sizeof(id), "0x%016" PRIx64, comm->comm);
 	json_text(json, "lib", comm->lib);
-	json_text(json, "comm", id);
+	put_id(json, "comm", comm->comm);
 	json_integer(json, "rank", comm->rank);
 	json_integer(json, "nranks", comm->nranks);
 	json_text_if_any(json, "name", comm->name);
@@ -195,6 +203,43 @@ static void write_site(const struct trace_writer *writer, const struct trace_sit
 	json_integer_if_known(json, "line", site->line);
 	json_text_if_any(json, "object", site->object);
 	json_integer_if_known(json, "offset", site->offset);
+	close_event(writer, json, false);
+}
+
+void trace_put_state(yajl_gen json, const struct trace_state *state)
+{
+	const char *members = (const char *)state;
+
+	json_text(json, "lib", state->lib);
+	json_text(json, "subject", subject_names[state->subject]);
+	if (state->has_comm)
+		put_id(json, "comm", state->comm);
+	for (size_t i = 0; i < STATE_TEXTS; i++)
+		json_text_if_any(json, state_text_keys[i].name,
+				 members + state_text_keys[i].offset);
+	for (size_t i = 0; i < STATE_NUMBERS; i++)
+		json_integer_if_known(json, state_number_keys[i].name,
+				      *(const int64_t *)(members + state_number_keys[i].offset));
+	if (state->launched_by_op[0] != UNKNOWN) {
+		json_open_object(json, LAUNCHED_BY_OP);
+		for (size_t op = 0; op < COUNTED_OPS; op++)
+			json_integer_if_known(json, counted_op_names[op],
+					      state->launched_by_op[op]);
+		json_close_object(json);
+	}
+	if (state->subject == SUBJECT_PROCESS)
+		json_flag(json, "complete", state->complete);
+	if (state->moved)
+		json_flag(json, "moved", true);
+	if (state->stalled_ns != UNKNOWN)
+		json_time(json, "stalled_us", state->stalled_ns);
+}
+
+static void write_state(const struct trace_writer *writer, const struct trace_state *state)
+{
+	yajl_gen json = open_event(writer, "i", TRACE_STATE, state->process, 0, state->time_ns);
+
+	trace_put_state(json, state);
 	close_event(writer, json, false);
 }
 
@@ -374,6 +419,9 @@ void trace_writer_add(void *writer, struct event event)
 		break;
 	case EVENT_LOG:
 		write_log(writer, event.log);
+		break;
+	case EVENT_STATE:
+		write_state(writer, event.state);
 		break;
 	case EVENT_SPAN:
 		write_span(writer, event.span);

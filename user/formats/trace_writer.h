@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "formats/json.h"
 #include "formats/lanes.h"
 #include "model/trace.h"
 
@@ -19,6 +20,9 @@ struct trace_writer trace_writer_new(FILE *out);
 
 /* A sink's function; `writer` is a `struct trace_writer`. The start comes first, the end last. */
 void trace_writer_add(void *writer, struct event event);
+
+/* Adds the keys of a state's `args` to an open object. */
+void trace_put_state(yajl_gen json, const struct trace_state *state);
 
 void trace_writer_free(struct trace_writer *writer);
 

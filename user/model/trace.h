@@ -35,6 +35,8 @@ struct trace_process {
 	int64_t time_ns;
 	int pid;
 	int world_rank; /* or UNKNOWN */
+	int world_size; /* or UNKNOWN */
+	uint64_t job;	/* the same in all of a job's processes; 0 if it is not known */
 	const char *host, *command;
 	const struct trace_library *libraries;
 	size_t library_count;
@@ -95,6 +97,74 @@ struct trace_log {
 	bool from_memory; /* it is a stored last warning, so the time is that of reading it */
 };
 
+enum subject {
+	SUBJECT_PROCESS, /* one for each library at each reading, after the rest of it */
+	SUBJECT_COMM,
+	SUBJECT_OP,   /* an active proxy op */
+	SUBJECT_CALL, /* a thread within a library */
+	SUBJECTS
+};
+
+/* Of a process. */
+#define PHASE_RUNNING "running"
+#define PHASE_STOPPED "stopped"
+#define PHASE_EXITED "exited"
+
+/* Of a communicator. */
+#define PHASE_INIT "init"
+#define PHASE_READY "ready"
+#define PHASE_FINALIZING "finalizing"
+#define PHASE_ABORTED "aborted"
+
+#define WAITS_FOR_GPU "gpu"
+#define WAITS_FOR_PEER "peer"
+#define WAITS_FOR_NETWORK "network"
+#define WAITS_FOR_FLUSH "flush"
+
+enum { COUNTED_OPS = 5, CALL_NAME_BYTES = 64 };
+
+extern const char *const subject_names[SUBJECTS];
+extern const char *const counted_op_names[COUNTED_OPS];
+
+/*
+ * Something read from a process's memory. All of one reading have the same time. What was not
+ * observed is UNKNOWN or "", as state_new() leaves it. See docs/trace-format.md.
+ */
+struct trace_state {
+	uint32_t process;
+	int64_t time_ns;
+	const char *lib;
+	enum subject subject;
+
+	bool has_comm;
+	uint64_t comm;
+	int64_t rank, nranks;
+	int64_t stalled_ns; /* it was seen not to move for at least this long */
+	char op[WORD_BYTES], phase[WORD_BYTES];
+
+	/* Of a process. */
+	bool complete, moved;
+
+	/* Of a communicator. */
+	int64_t launched; /* the next `seq` */
+	int64_t launched_by_op[COUNTED_OPS];
+	char error[WORD_BYTES];
+
+	/* Of an op or a call. */
+	int64_t seq, peer, bytes;
+	char dtype[WORD_BYTES];
+
+	/* Of an op. */
+	int64_t channel, step, steps, queued;
+	char direction[WORD_BYTES], waits_for[WORD_BYTES];
+
+	/* Of a call. */
+	int64_t tid, tag;
+	char call[CALL_NAME_BYTES];
+};
+
+struct trace_state state_new(enum subject subject);
+
 struct trace_end {
 	int64_t from_ns, time_ns; /* what the trace covers */
 	const char *reason;
@@ -111,6 +181,7 @@ enum event_kind {
 	EVENT_COMM,
 	EVENT_SITE,
 	EVENT_LOG,
+	EVENT_STATE,
 	EVENT_SPAN,
 	EVENT_END
 };
@@ -127,6 +198,7 @@ struct event {
 		const struct trace_comm *comm;
 		const struct trace_site *site;
 		const struct trace_log *log;
+		const struct trace_state *state;
 		const struct span *span;
 		const struct trace_end *end;
 	};

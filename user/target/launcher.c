@@ -12,6 +12,12 @@ enum { MOST_GENERATIONS = 8 };
 static const char *const rank_variables[] = { "RANK=", "OMPI_COMM_WORLD_RANK=", "PMI_RANK=",
 					      "PMIX_RANK=", "SLURM_PROCID=" };
 
+/* What the launcher that sets each of those gives for the size. PMIx has no such variable. */
+static const char *const size_variables[ARRAY_SIZE(rank_variables)] = {
+	"WORLD_SIZE=",		 "OMPI_COMM_WORLD_SIZE=", "PMI_SIZE=",
+	"SLURM_STEP_NUM_TASKS=", "SLURM_STEP_NUM_TASKS=",
+};
+
 /* SLURM_STEP_ID is not here: a launcher may start one job's ranks in several steps. */
 static const char *const job_variables[] = { "PMIX_NAMESPACE=", "PMI_JOBID=", "MASTER_PORT=",
 					     "SLURM_JOB_ID=" };
@@ -38,6 +44,7 @@ struct launch launcher_parse(FILE *environment)
 {
 	size_t best = ARRAY_SIZE(rank_variables), jobs = ARRAY_SIZE(job_variables), capacity = 0;
 	struct launch launch = { .world_rank = UNKNOWN };
+	int sizes[ARRAY_SIZE(size_variables) + 1] = { 0 };
 	char *entry = NULL;
 
 	while (getdelim(&entry, &capacity, '\0', environment) > 0) {
@@ -46,10 +53,14 @@ struct launch launcher_parse(FILE *environment)
 		if (position < best)
 			launch.world_rank = parse_rank(entry + strlen(rank_variables[position]));
 		best = position;
+		for (size_t i = 0; i < ARRAY_SIZE(size_variables); i++)
+			if (position_among(entry, &size_variables[i], 1) == 0)
+				sizes[i] = parse_rank(entry + strlen(size_variables[i]));
 		if (position_among(entry, job_variables, jobs) < jobs)
 			launch.job ^= hash_text(entry);
 	}
 	free(entry);
+	launch.world_size = sizes[best] > MAX(launch.world_rank, 0) ? sizes[best] : UNKNOWN;
 	return launch;
 }
 
@@ -76,7 +87,7 @@ static uint64_t hydra_job(const struct process *process)
 struct launch launcher_describe(const struct process *process)
 {
 	FILE *file = process_open_file(process, "environ");
-	struct launch launch = file ? launcher_parse(file) : (struct launch){ UNKNOWN, 0 };
+	struct launch launch = file ? launcher_parse(file) : (struct launch){ UNKNOWN, 0, UNKNOWN };
 	pid_t parent = process_stat(process).parent;
 	struct process ancestor;
 	uint64_t job = 0;

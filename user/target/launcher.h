@@ -7,6 +7,7 @@
 struct launch {
 	int world_rank; /* or UNKNOWN */
 	uint64_t job;	/* a hash that all of the job's processes share, on every node; or 0 */
+	int world_size; /* or UNKNOWN */
 };
 
 struct launch launcher_describe(const struct process *process);
