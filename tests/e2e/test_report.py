@@ -10,42 +10,11 @@ from pathlib import Path
 
 import pytest
 from harness import commbpf, every_op, report, strict_json
+from synthetic import as_trace, coll, instant, member
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 SAMPLE = SAMPLES / "trace-format-1.json"
 KEY = ("op", "nranks", "size_class", "dtype", "algo", "proto", "channels", "timing")
-
-
-def instant(name, pid=0, ts=0, **args):
-    return {"ph": "i", "name": f"commbpf.{name}", "pid": pid, "tid": 0, "ts": ts, "args": args}
-
-
-def coll(ts=0, dur=1000, pid=1, **args):
-    usual = {"id": 1, "lib": "nccl", "op": "allreduce", "comm": "0xa", "nranks": 2, "bytes": 1024}
-    event = {"ph": "X", "cat": "coll", "name": "ncclAllReduce", "pid": pid, "tid": 1}
-    return event | {"ts": ts, "dur": dur, "args": usual | {"timing": "network"} | args}
-
-
-def member(pid, world_rank, comm, rank, nranks=2):
-    return [
-        instant("process", pid) | {"args": {"pid": 100 + pid, "world_rank": world_rank}},
-        instant("comm", pid, lib="nccl", comm=comm, rank=rank, nranks=nranks),
-    ]
-
-
-def as_trace(*events, **end):
-    end = instant("end", ts=1e7, reason="signal", **{"lost": 0, **end})
-    return json.dumps([instant("start", format=1, detail="proxy"), *events, end])
-
-
-@pytest.fixture
-def save(tmp_path):
-    def write(content, name="trace.json"):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return write
 
 
 def check_against_spans(summary, tasks):

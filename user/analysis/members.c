@@ -1,21 +1,10 @@
 #include "analysis/members.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
-#include "util/vector.h"
-
-struct member {
-	int rank, nranks;
-	uint32_t process;
-};
-
-struct comm {
-	VECTOR(struct member) members;
-	bool described;
-	char *description;
-};
-
-typedef VECTOR(int) rank_list;
+#include "analysis/ranks.h"
+#include "util/text.h"
 
 struct members members_new(void)
 {
@@ -24,95 +13,148 @@ struct members members_new(void)
 
 void members_add_process(struct members *members, const struct trace_process *process)
 {
-	int *world_rank =
-		table_obtain(&members->processes, &(uint64_t){ process->number }, sizeof(int));
+	struct known_process *known =
+		table_obtain(&members->processes, &(uint64_t){ process->number }, sizeof(*known));
 
-	*world_rank = process->world_rank;
+	free(known->host);
+	free(known->command);
+	*known = (struct known_process){
+		.number = process->number,
+		.pid = process->pid,
+		.world_rank = process->world_rank,
+		.host = must(strdup(process->host ?: "")),
+		.command = must(strdup(process->command ?: "")),
+	};
 }
 
 void members_add_comm(struct members *members, const struct trace_comm *event)
 {
-	struct comm *comm = table_obtain(&members->comms, &event->comm, sizeof(*comm));
+	struct known_comm *comm = table_obtain(&members->comms, &event->comm, sizeof(*comm));
 
-	vector_push(&comm->members, { event->rank, event->nranks, event->process });
+	comm->id = event->comm;
+	snprintf(comm->lib, sizeof(comm->lib), "%s", event->lib ?: "");
+	/* Members can name it differently, and the choice must not depend on the order. */
+	if (strcmp(event->name, comm->name) > 0)
+		snprintf(comm->name, sizeof(comm->name), "%s", event->name);
+	vector_push(&comm->members, { event->rank, event->nranks, event->device, event->process });
 }
 
-/* Also compares members, which begin with their rank. */
-static int compare_ranks(const void *a, const void *b)
+const struct known_process *members_process(const struct members *members, uint32_t number)
 {
-	return *(const int *)a - *(const int *)b;
+	return table_get(&members->processes, &(uint64_t){ number });
 }
 
-/* A rank is seen more than once if several traces cover its process. */
-static bool list_world_ranks(const struct members *members, struct comm *comm, rank_list *ranks)
+static int compare_members(const void *left, const void *right)
+{
+	const struct member *a = left, *b = right;
+
+	return COMPARE(a->rank, b->rank);
+}
+
+static bool list_world_ranks(const struct members *members, const struct known_comm *comm,
+			     rank_list *ranks)
 {
 	int nranks = comm->members.items[0].nranks;
 
-	qsort(comm->members.items, comm->members.count, sizeof(struct member), compare_ranks);
 	vector_for_each(&comm->members, member) {
-		const int *world_rank =
-			table_get(&members->processes, &(uint64_t){ member->process });
+		const struct known_process *process = members_process(members, member->process);
 
-		if (!world_rank || *world_rank == UNKNOWN || member->nranks != nranks ||
+		if (!process || process->world_rank == UNKNOWN || member->nranks != nranks ||
 		    (size_t)member->rank > ranks->count)
 			return false;
 		if ((size_t)member->rank == ranks->count)
-			vector_push(ranks, *world_rank);
-		if (!ranks->items || ranks->items[member->rank] != *world_rank)
+			vector_push(ranks, process->world_rank);
+		if (!ranks->items || ranks->items[member->rank] != process->world_rank)
 			return false;
 	}
 	if (!ranks->count || ranks->count != (size_t)nranks)
 		return false;
-	qsort(ranks->items, ranks->count, sizeof(int), compare_ranks);
-	for (size_t i = 1; i < ranks->count; i++)
-		if (ranks->items[i] == ranks->items[i - 1])
-			return false;
-	return true;
+	ranks_settle(ranks);
+	return ranks->count == (size_t)nranks;
 }
 
-static char *describe(const rank_list *list)
+const struct known_comm *members_comm(struct members *members, uint64_t id)
 {
-	const int *ranks = list->items;
-	char *text;
-	size_t length;
-	FILE *out = must(open_memstream(&text, &length));
+	struct known_comm *comm = table_get(&members->comms, &id);
+	rank_list ranks = { 0 };
 
-	for (size_t first = 0, last; first < list->count; first = last + 1) {
-		int stride = first + 1 < list->count ? ranks[first + 1] - ranks[first] : 1;
+	if (!comm || comm->settled)
+		return comm;
+	vector_sort(&comm->members, compare_members);
+	if (list_world_ranks(members, comm, &ranks))
+		comm->description = ranks_describe(&ranks);
+	comm->settled = true;
+	free(ranks.items);
+	return comm;
+}
 
-		for (last = first;
-		     last + 1 < list->count && ranks[last + 1] - ranks[last] == stride;)
-			last++;
-		/* Any two numbers have a stride; it takes three to be worth showing. */
-		if (stride > 1 && last - first < 2)
-			last = first;
-		fprintf(out, "%s%d", first ? "," : "", ranks[first]);
-		if (last > first)
-			fprintf(out, "-%d", ranks[last]);
-		if (last > first && stride > 1)
-			fprintf(out, ":%d", stride);
-	}
-	fclose(out);
-	return must(text);
+const struct member *members_at(struct members *members, uint64_t id, int64_t rank)
+{
+	const struct known_comm *comm = members_comm(members, id);
+
+	return comm && rank == (int)rank
+		       ? bsearch(&(struct member){ .rank = rank }, comm->members.items,
+				 comm->members.count, sizeof(struct member), compare_members)
+		       : NULL;
 }
 
 const char *members_of(struct members *members, uint64_t id)
 {
-	struct comm *comm = table_get(&members->comms, &id);
-	rank_list ranks = { 0 };
+	const struct known_comm *comm = members_comm(members, id);
 
-	if (!comm)
-		return NULL;
-	if (!comm->described && list_world_ranks(members, comm, &ranks))
-		comm->description = describe(&ranks);
-	comm->described = true;
-	free(ranks.items);
-	return comm->description;
+	return comm ? comm->description : NULL;
+}
+
+struct label label_of_world_rank(int world_rank)
+{
+	struct label label = { world_rank, "" };
+
+	snprintf(label.text, sizeof(label.text), "%d", world_rank);
+	return label;
+}
+
+struct label members_label(const struct members *members, uint32_t number)
+{
+	const struct known_process *process = members_process(members, number);
+	struct label label = { UNKNOWN, "unknown process" };
+
+	if (process && process->world_rank != UNKNOWN)
+		return label_of_world_rank(process->world_rank);
+	if (process)
+		snprintf(label.text, sizeof(label.text), "%.64s/%d", process->host, process->pid);
+	text_clean(label.text);
+	return label;
+}
+
+struct label members_label_at(struct members *members, uint64_t id, int64_t rank)
+{
+	const struct member *member = members_at(members, id, rank);
+	struct label label = { UNKNOWN, "" };
+
+	if (member)
+		return members_label(members, member->process);
+	snprintf(label.text, sizeof(label.text), "%" PRId64 " of 0x%016" PRIx64, rank, id);
+	return label;
+}
+
+int label_compare(const struct label *a, const struct label *b)
+{
+	return COMPARE((unsigned)a->world_rank, (unsigned)b->world_rank)
+		       ?: strverscmp(a->text, b->text);
+}
+
+static void release_process(void *value)
+{
+	struct known_process *process = value;
+
+	free(process->host);
+	free(process->command);
+	free(process);
 }
 
 static void release_comm(void *value)
 {
-	struct comm *comm = value;
+	struct known_comm *comm = value;
 
 	free(comm->members.items);
 	free(comm->description);
@@ -121,6 +163,6 @@ static void release_comm(void *value)
 
 void members_free(struct members *members)
 {
-	table_clear(&members->processes, free);
+	table_clear(&members->processes, release_process);
 	table_clear(&members->comms, release_comm);
 }

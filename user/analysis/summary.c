@@ -27,6 +27,8 @@ struct summary summary_new(struct selection selection)
 		.selection = selection,
 		.members = members_new(),
 		.alignment = alignment_new(),
+		.shares = shares_new(),
+		.callers = callers_new(),
 		.by_comm = TABLE_OF(struct tally_key),
 	};
 }
@@ -104,8 +106,8 @@ static void add_span(struct summary *summary, const struct span *span)
 {
 	summary->calls += span->category == SPAN_API;
 	summary->stray_ops += span->category == SPAN_PROXY && !span_has(span, SPAN_PARENT);
-	/* Besides tasks, calls have a timing if their library shows no tasks. */
-	if (span->words[SPAN_TIMING] && span->words[SPAN_OP])
+	callers_add_span(&summary->callers, &summary->selection, span);
+	if (span_is_task(span))
 		add_task(summary, span);
 }
 
@@ -141,6 +143,7 @@ void summary_add(void *context, struct event event)
 {
 	struct summary *summary = context;
 
+	shares_add(&summary->shares, &summary->selection, event);
 	switch (event.kind) {
 	case EVENT_START:
 		summary->starts++;
@@ -166,6 +169,9 @@ void summary_add(void *context, struct event event)
 		break;
 	case EVENT_COMM:
 		members_add_comm(&summary->members, event.comm);
+		break;
+	case EVENT_SITE:
+		callers_add_site(&summary->callers, event.site);
 		break;
 	case EVENT_SPAN:
 		alignment_add(&summary->alignment, event.span);
@@ -250,6 +256,8 @@ void summary_finish(struct summary *summary)
 	table_clear(&summary->by_comm, free);
 	merge_alike(summary);
 	alignment_finish(&summary->alignment);
+	shares_finish(&summary->shares, &summary->selection, &summary->members);
+	callers_finish(&summary->callers, &summary->selection, &summary->members);
 	summary->complete = summary->starts && summary->starts == summary->ends;
 }
 
@@ -269,7 +277,14 @@ void summary_free(struct summary *summary)
 	free(summary->notes.items);
 	table_clear(&summary->by_comm, release_tally);
 	alignment_free(&summary->alignment);
+	shares_free(&summary->shares);
+	callers_free(&summary->callers);
 	members_free(&summary->members);
+}
+
+bool summary_has_comm(struct summary *summary, uint64_t comm)
+{
+	return selection_has_comm(&summary->selection, comm, members_of(&summary->members, comm));
 }
 
 bool summary_bandwidth(const struct summary_row *row, struct bandwidth *bandwidth)

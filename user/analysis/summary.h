@@ -3,9 +3,11 @@
 #define ANALYSIS_SUMMARY_H
 
 #include "analysis/alignment.h"
+#include "analysis/callers.h"
 #include "analysis/histogram.h"
 #include "analysis/members.h"
 #include "analysis/selection.h"
+#include "analysis/shares.h"
 #include "util/vector.h"
 
 /* The size class of a task that carries nothing. */
@@ -53,6 +55,8 @@ struct summary {
 	int64_t longest_gap_ns;
 	VECTOR(struct summary_note) notes;
 	struct alignment alignment;
+	struct shares shares;
+	struct callers callers;
 	size_t warnings;
 	struct error first_warning;
 	bool truncated; /* a trace ended at its size limit */
@@ -70,6 +74,9 @@ void summary_add(void *context, struct event event);
 
 void summary_finish(struct summary *summary);
 void summary_free(struct summary *summary);
+
+/* After the last event: whether its selection has the communicator. */
+bool summary_has_comm(struct summary *summary, uint64_t comm);
 
 /* In decimal GB/s, as nccl-tests defines them. */
 struct bandwidth {

@@ -1,16 +1,21 @@
 #include "formats/grid.h"
 
-#include <stdarg.h>
 #include <string.h>
+
+#include "util/text.h"
 
 void grid_add(struct grid *grid, const char *format, ...)
 {
 	va_list values;
-	char *cell;
 
 	va_start(values, format);
-	vector_push(&grid->cells, must(vasprintf(&cell, format, values) < 0 ? NULL : cell));
+	vector_push(&grid->cells, text_vformat(format, values));
 	va_end(values);
+}
+
+static int width_of(const char *text)
+{
+	return MAX((int)mbstowcs(NULL, text, 0), 0);
 }
 
 /* `cells` is NULL for the titles. */
@@ -20,7 +25,7 @@ static void print_row(const struct grid *grid, const int *widths, char *const *c
 
 	for (size_t i = 0; i < grid->column_count; i++) {
 		const char *text = !cells ? grid->columns[i].title : *cells[i] ? cells[i] : "-";
-		int spare = widths[i] - (int)strlen(text);
+		int spare = widths[i] - width_of(text);
 
 		if (!widths[i])
 			continue;
@@ -35,7 +40,7 @@ void grid_print(struct grid *grid, FILE *out)
 	int *widths = must(calloc(grid->column_count, sizeof(*widths)));
 
 	for (size_t i = 0; i < grid->cells.count; i++) {
-		size_t column = i % grid->column_count, length = strlen(grid->cells.items[i]);
+		size_t column = i % grid->column_count, length = width_of(grid->cells.items[i]);
 
 		if (length)
 			widths[column] = MAX(widths[column],

@@ -17,7 +17,7 @@ struct grid {
 	VECTOR(char *) cells; /* row by row */
 };
 
-/* Adds the next cell, in ASCII. */
+/* Adds the next cell, which must have no control characters. */
 PRINTF_LIKE(2) void grid_add(struct grid *grid, const char *format, ...);
 
 /* Also frees the cells. A column with nothing in any of them is left out. */

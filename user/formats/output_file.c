@@ -183,3 +183,25 @@ void output_free(struct output_file *output)
 	free(output->name);
 	*output = (struct output_file){ .fd = -1 };
 }
+
+FILE *output_open_stream(struct output_file *output, const char *pattern, struct error *error)
+{
+	FILE *stream = NULL;
+
+	if (output_open(output, pattern, false, error) && output_begin(output, error) &&
+	    !(stream = fdopen(dup(output->fd), "w")))
+		output_fail(output, errno, error);
+	if (!stream)
+		output_free(output);
+	return stream;
+}
+
+bool output_close_stream(struct output_file *output, FILE *stream, struct error *error)
+{
+	bool failed = ferror(stream);
+	bool done = fclose(stream) || failed ? output_fail(output, errno, error)
+					     : output_finish(output, error);
+
+	output_free(output);
+	return done;
+}

@@ -2,6 +2,8 @@
 #ifndef FORMATS_OUTPUT_FILE_H
 #define FORMATS_OUTPUT_FILE_H
 
+#include <stdio.h>
+
 #include "util/base.h"
 
 struct output_file {
@@ -30,5 +32,11 @@ bool output_finish(struct output_file *output, struct error *error);
 void output_abandon(const struct output_file *output);
 
 void output_free(struct output_file *output);
+
+/* For a file that is written in one go: opens and begins it, or returns NULL. */
+FILE *output_open_stream(struct output_file *output, const char *pattern, struct error *error);
+
+/* Finishes and frees it. */
+bool output_close_stream(struct output_file *output, FILE *stream, struct error *error);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "formats/json.h"
 #include "formats/summary_formats.h"
+#include "formats/summary_sheets.h"
 #include "formats/trace_schema.h"
 
 enum { SUMMARY_FORMAT = 1 };
@@ -85,7 +86,7 @@ static void put_alignment(yajl_gen json, const struct aligned_comm *comm)
 	json_close_object(json);
 }
 
-void summary_print_json(const struct summary *summary, FILE *out)
+yajl_gen summary_open_json(const struct summary *summary, FILE *out)
 {
 	yajl_gen json = json_new(out, true);
 
@@ -102,10 +103,37 @@ void summary_print_json(const struct summary *summary, FILE *out)
 		json_text(json, "detail", detail_names[summary->detail]);
 	json_integer(json, "processes", summary->processes);
 	json_integer(json, "warnings", summary->warnings);
+	return json;
+}
+
+static void put_shares_and_sites(yajl_gen json, const struct summary *summary)
+{
+	const struct shares *shares = &summary->shares;
+	sheet_list sheets = { 0 };
+
+	if (shares->rows.count) {
+		json_open_object(json, "share");
+		json_number(json, "lowest", "%.6g", share_fraction(shares->lowest));
+		json_integer_if_known(json, "lowest_rank", shares->lowest->label.world_rank);
+		json_number(json, "mean", "%.6g", shares->mean);
+		json_number(json, "highest", "%.6g", share_fraction(shares->highest));
+		json_integer_if_known(json, "highest_rank", shares->highest->label.world_rank);
+		json_close_object(json);
+	}
+	sheet_put_json(summary_sheet_ranks(summary, &sheets), json);
+	sheet_put_json(summary_sheet_sites(summary, &sheets), json);
+	sheets_free(&sheets);
+}
+
+void summary_print_json(const struct summary *summary, FILE *out)
+{
+	yajl_gen json = summary_open_json(summary, out);
+
 	json_open_array(json, "ops");
 	vector_for_each(&summary->rows, row)
 		put_row(json, row);
 	json_close_array(json);
+	put_shares_and_sites(json, summary);
 	json_open_array(json, "alignment");
 	vector_for_each(&summary->alignment.comms, comm)
 		put_alignment(json, *comm);

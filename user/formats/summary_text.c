@@ -1,72 +1,8 @@
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
-#include "formats/grid.h"
 #include "formats/summary_formats.h"
-#include "formats/units.h"
-
-enum { LONGEST_MEMBERS = 24 };
-
-static const struct grid_column columns[] = {
-	{ "lib", false },  { "op", false },   { "ranks", false },  { "size", true },
-	{ "type", false }, { "algo", false }, { "proto", false },  { "ch", true },
-	{ "calls", true }, { "bytes", true }, { "p50", true },	   { "p99", true },
-	{ "algbw", true }, { "busbw", true }, { "timing", false },
-};
-
-static void add_ranks(struct grid *grid, const struct summary_row *row)
-{
-	const char *members = row->members;
-
-	if (members && strlen(members) > LONGEST_MEMBERS)
-		grid_add(grid, "%.*s... (%" PRId64 ")", LONGEST_MEMBERS - 10, members,
-			 row->kind.nranks);
-	else if (members || row->kind.nranks == UNKNOWN)
-		grid_add(grid, "%s", members ?: "");
-	else
-		grid_add(grid, "n=%" PRId64, row->kind.nranks);
-}
-
-static void add_kind(struct grid *grid, const struct summary_row *row)
-{
-	const struct summary_kind *kind = &row->kind;
-
-	grid_add(grid, "%s", kind->words[SPAN_LIB]);
-	grid_add(grid, "%s", kind->words[SPAN_OP]);
-	add_ranks(grid, row);
-	grid_add(grid, "%s",
-		 kind->size_class == UNKNOWN		? ""
-		 : kind->size_class == SIZE_CLASS_EMPTY ? "0 B"
-							: units_bytes(exp2(kind->size_class)).text);
-	grid_add(grid, "%s", kind->words[SPAN_DTYPE]);
-	grid_add(grid, "%s", kind->words[SPAN_ALGO]);
-	grid_add(grid, "%s", kind->words[SPAN_PROTO]);
-	/* With no precision, zero prints as nothing. */
-	grid_add(grid, "%.0" PRId64, MAX(kind->channels, 0));
-}
-
-/* Returns whether a bandwidth was marked as a lower bound. */
-static bool add_figures(struct grid *grid, const struct summary_row *row)
-{
-	const struct histogram *durations = &row->durations;
-	struct bandwidth rate;
-	bool has_rate = summary_bandwidth(row, &rate);
-	const char *mark = has_rate && row->lower_bound ? ">" : "";
-
-	grid_add(grid, "%" PRIu64, row->calls);
-	grid_add(grid, "%s%s", row->at_most ? "<" : "",
-		 row->kind.size_class == UNKNOWN ? "" : units_bytes(row->bytes).text);
-	grid_add(grid, "%s",
-		 durations->count ? units_time(histogram_percentile(durations, 50)).text : "");
-	grid_add(grid, "%s",
-		 durations->count ? units_time(histogram_percentile(durations, 99)).text : "");
-	grid_add(grid, "%s%s", mark, has_rate ? units_plain(rate.algorithm).text : "");
-	grid_add(grid, "%s%s", mark, has_rate ? units_plain(rate.bus).text : "");
-	grid_add(grid, "%s%s", row->kind.words[SPAN_TIMING],
-		 row->unfinished == row->calls ? ", unfinished" : "");
-	return *mark;
-}
+#include "formats/summary_sheets.h"
 
 static void print_launch_note(const struct summary *summary, FILE *out)
 {
@@ -97,24 +33,22 @@ static bool is_one_way(const struct summary_row *row)
 	       strcmp(row->kind.words[SPAN_OP], "reducescatter") != 0;
 }
 
-static void print_rows(const struct summary *summary, FILE *out)
+static void print_legend(const struct summary *summary, FILE *out)
 {
-	struct grid grid = { .columns = columns, .column_count = ARRAY_SIZE(columns) };
+	struct bandwidth rate;
 	uint64_t unfinished = 0, partial = 0, failed = 0, at_most = 0;
 	bool lower_bound = false, one_way = false;
 
 	vector_for_each(&summary->rows, row) {
-		add_kind(&grid, row);
-		lower_bound |= add_figures(&grid, row);
+		lower_bound |= row->lower_bound && summary_bandwidth(row, &rate);
 		one_way |= row->durations.count && is_one_way(row);
 		unfinished += row->unfinished;
 		partial += row->partial;
 		failed += row->failed;
 		at_most += row->at_most;
 	}
-	grid_print(&grid, out);
 
-	fputs("\nEach size stands for calls from that size to just under twice it. Calls and bytes "
+	fputs("Each size stands for calls from that size to just under twice it. Calls and bytes "
 	      "are summed over ranks.\n",
 	      out);
 	if (lower_bound)
@@ -215,17 +149,61 @@ static void print_losses(const struct summary *summary, FILE *out)
 		summary->complete ? "" : " or more, because a trace is cut short");
 }
 
-void summary_print_text(const struct summary *summary, FILE *out)
+static void print_share(const char *which, const struct share *share, FILE *out)
+{
+	fprintf(out, "%s %s%.1f%% (%s%s)", which, share->lower_bound ? ">" : "",
+		100 * share_fraction(share), share->label.world_rank == UNKNOWN ? "" : "rank ",
+		share->label.text);
+}
+
+void summary_print_shares(const struct summary *summary, FILE *out)
+{
+	const struct shares *shares = &summary->shares;
+
+	print_share("Time spent communicating: lowest", shares->lowest, out);
+	fprintf(out, ", mean %.1f%%", 100 * shares->mean);
+	print_share(", highest", shares->highest, out);
+	fputs(".\n", out);
+}
+
+void summary_print_heading(const struct summary *summary, FILE *out)
 {
 	fprintf(out, "%zu process%s", summary->processes, summary->processes == 1 ? "" : "es");
 	if (summary->complete)
 		fprintf(out, ", traced for %s", units_time(summary->duration_ns).text);
-	fputs("\n\n", out);
+}
+
+void summary_print_notes(const struct summary *summary, FILE *out)
+{
 	if (summary->rows.count)
-		print_rows(summary, out);
+		print_legend(summary, out);
 	else
 		print_absence(summary, out);
 	print_alignment(&summary->alignment, out);
+}
+
+void summary_print_caveats(const struct summary *summary, FILE *out)
+{
 	print_gaps(summary, out);
 	print_losses(summary, out);
+}
+
+void summary_print_text(const struct summary *summary, FILE *out)
+{
+	sheet_list sheets = { 0 };
+
+	summary_print_heading(summary, out);
+	fputs("\n\n", out);
+	summary_sheet_ops(summary, &sheets);
+	summary_sheet_sites(summary, &sheets);
+	vector_for_each(&sheets, sheet)
+		if (sheet_rows(*sheet)) {
+			sheet_print_text(*sheet, out);
+			fputc('\n', out);
+		}
+	sheets_free(&sheets);
+	if (summary->shares.rows.count)
+		summary_print_shares(summary, out);
+	summary_print_notes(summary, out);
+	summary_print_caveats(summary, out);
 }

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "tap.h"
 
@@ -94,6 +95,30 @@ struct span {
 static inline bool span_has(const struct span *span, enum span_number number)
 {
 	return span->known >> number & 1;
+}
+
+/* For a number that is never negative: its value, or -1. */
+static inline int64_t span_get(const struct span *span, enum span_number number)
+{
+	return span_has(span, number) ? span->numbers[number] : -1;
+}
+
+static inline bool span_says(const struct span *span, enum span_word word, const char *text)
+{
+	return span->words[word] && strcmp(span->words[word], text) == 0;
+}
+
+/* A collective or a transfer. A call counts as one if its library shows nothing but calls. */
+static inline bool span_is_task(const struct span *span)
+{
+	return span->words[SPAN_TIMING] && span->words[SPAN_OP];
+}
+
+/* Whether it ran its course, and was seen from start to end. */
+static inline bool span_is_timed(const struct span *span)
+{
+	return !span->unfinished && !span->partial && !span->failed &&
+	       !span_says(span, SPAN_TIMING, TIMING_LAUNCH);
 }
 
 static inline void span_set(struct span *span, enum span_number number, int64_t value)

@@ -9,6 +9,7 @@
 #include <time.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 #define NS_PER_MS INT64_C(1000000)

@@ -1,6 +1,7 @@
 #include "util/text.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -34,6 +35,25 @@ char *text_copy(char *to, size_t size, const char *from, size_t length)
 	memcpy(to, from, length);
 	to[length] = '\0';
 	return text_clean(to);
+}
+
+char *text_vformat(const char *format, va_list values)
+{
+	char *text;
+
+	return must(vasprintf(&text, format, values) < 0 ? NULL : text);
+}
+
+char *text_format(const char *format, ...)
+{
+	va_list values;
+
+	va_start(values, format);
+
+	char *text = text_vformat(format, values);
+
+	va_end(values);
+	return text;
 }
 
 bool text_to_hex(const char *text, uint64_t *value)

@@ -2,9 +2,9 @@
 #ifndef UTIL_TEXT_H
 #define UTIL_TEXT_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <stdarg.h>
+
+#include "util/base.h"
 
 /*
  * Replaces each byte of a control character or of bad UTF-8 with '?', in place, and returns
@@ -14,6 +14,10 @@ char *text_clean(char *text);
 
 /* Copies `length` bytes, fewer if they do not fit, and cleans them. */
 char *text_copy(char *to, size_t size, const char *from, size_t length);
+
+/* These return new memory. */
+PRINTF_LIKE(1) char *text_format(const char *format, ...);
+char *text_vformat(const char *format, va_list values) __attribute__((format(printf, 1, 0)));
 
 /* Reads "0x" and up to 16 hex digits. */
 bool text_to_hex(const char *text, uint64_t *value);

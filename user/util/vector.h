@@ -3,6 +3,7 @@
 #define UTIL_VECTOR_H
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "util/base.h"
 
@@ -29,6 +30,56 @@ static inline void *vector_grow(void *items, size_t count, size_t *capacity, siz
 		to_->items[to_->count] = item_; \
 		&to_->items[to_->count++]; \
 	})
+
+#define vector_sort(vector, compare) \
+	((vector)->count \
+		 ? qsort((vector)->items, (vector)->count, sizeof(*(vector)->items), compare) \
+		 : (void)0)
+
+typedef int vector_order(const void *a, const void *b);
+typedef void vector_merger(void *into, const void *from);
+
+static inline size_t vector_merge_sorted(void *items, size_t count, size_t item_bytes,
+					 vector_order *compare, vector_merger *merge)
+{
+	char *first = items, *last = first;
+
+	if (!count)
+		return 0;
+	for (const char *item = first + item_bytes; item < first + count * item_bytes;
+	     item += item_bytes)
+		if (compare(last, item) != 0)
+			memmove(last += item_bytes, item, item_bytes);
+		else if (merge)
+			merge(last, item);
+	return (last - first) / item_bytes + 1;
+}
+
+/* Sorts it, and leaves one of each run of equal items. `merge` may be NULL. */
+#define vector_merge(vector, compare, merge) \
+	(vector_sort(vector, compare), \
+	 (vector)->count = vector_merge_sorted((vector)->items, (vector)->count, \
+					       sizeof(*(vector)->items), compare, merge))
+
+static inline size_t vector_search(const void *items, size_t count, size_t item_bytes,
+				   const void *key, vector_order *compare)
+{
+	size_t low = 0;
+
+	while (low < count) {
+		size_t middle = low + (count - low) / 2;
+
+		if (compare((const char *)items + middle * item_bytes, key) < 0)
+			low = middle + 1;
+		else
+			count = middle;
+	}
+	return low;
+}
+
+/* In a sorted one, the position of the first item that is not less than `key`. */
+#define vector_lower_bound(vector, key, compare) \
+	vector_search((vector)->items, (vector)->count, sizeof(*(vector)->items), key, compare)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is being declared */
 #define vector_for_each(vector, item) \
