@@ -10,6 +10,7 @@
 enum { EXIT_USAGE = 2, EXIT_FOUND, EXIT_CANNOT_TELL };
 
 int capture_command(int argc, char **argv);
+int diagnose_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
 int report_command(int argc, char **argv);
 
@@ -35,5 +36,10 @@ void option_pids(const struct argp_state *state, const char *list, pid_list *pid
 /* For a command whose result is on stdout: says what went wrong, there too, and gives the status.
  */
 int command_status(bool done, const struct error *error);
+
+struct findings;
+
+/* For a command that looks for faults, and has printed what it found. */
+int findings_status(const struct findings *findings);
 
 #endif

@@ -10,6 +10,7 @@ static const struct command {
 	const char *name;
 	int (*run)(int argc, char **argv);
 } commands[] = {
+	{ "diagnose", diagnose_command },
 	{ "doctor", doctor_command },
 	{ "report", report_command },
 };

@@ -35,7 +35,7 @@
 	X(SYMBOL, "symbol", true) X(FILE_NAME, "file", true) X(LINE, "line", true) \
 	X(OBJECT, "object", true) X(OFFSET, "offset", true) \
 	X(LEVEL, "level", true) X(SUBSYSTEM, "subsystem", true) X(SOURCE, "source", true) \
-	X(FROM_MEMORY, "from_memory", true) \
+	X(STUCK_AFTER, "stuck_after_us", true) X(FROM_MEMORY, "from_memory", true) \
 	X(JOB, "job", true) X(WORLD_SIZE, "world_size", true) X(SUBJECT, "subject", true) \
 	X(COMPLETE, "complete", true) X(MOVED, "moved", true) X(STALLED, "stalled_us", true)
 
@@ -220,6 +220,7 @@ static bool read_start(struct reader *reader, struct error *error)
 		.epoch_ns = strtoll(text_of(reader, EPOCH), NULL, 10),
 		.monotonic_ns = strtoll(text_of(reader, MONOTONIC), NULL, 10),
 		.detail = index_of(text_of(reader, DETAIL), detail_names, DETAILS),
+		.stuck_after_ns = has(reader, STUCK_AFTER) ? get_time_ns(reader, STUCK_AFTER) : 0,
 		.clock = reader->trace_count,
 	};
 
@@ -382,6 +383,7 @@ static void read_end(struct reader *reader)
 		.reason = text_of(reader, REASON),
 		.records = get_optional(reader, RECORDS, most, 0),
 		.lost = get_integer(reader, LOST, 0, most),
+		.clock = reader->trace_count,
 	};
 
 	for (size_t cause = 0; cause < LOSSES; cause++)
@@ -465,8 +467,10 @@ static bool read_entry(struct reader *reader, const char *path, struct error *er
 	    out.st_ino == status.st_ino)
 		return true;
 	say("%s is empty, and counts as a trace that was cut short", path);
-	deliver(reader,
-		(struct event){ EVENT_START, .start = &(struct trace_start){ .detail = DETAILS } });
+
+	struct trace_start start = { .detail = DETAILS, .clock = reader->trace_count++ };
+
+	deliver(reader, (struct event){ EVENT_START, .start = &start });
 	return true;
 }
 

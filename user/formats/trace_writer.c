@@ -98,6 +98,8 @@ static void write_start(const struct trace_writer *writer, const struct trace_st
 	snprintf(digits, sizeof(digits), "%" PRId64, start->monotonic_ns);
 	json_text(json, "monotonic_ns", digits);
 	json_text(json, "detail", detail_names[start->detail]);
+	if (start->stuck_after_ns)
+		json_time(json, "stuck_after_us", start->stuck_after_ns);
 	close_event(writer, json, false);
 }
 

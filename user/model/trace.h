@@ -23,7 +23,8 @@ extern const char *const loss_names[LOSSES];
 struct trace_start {
 	int64_t epoch_ns, monotonic_ns; /* the same moment on the two clocks */
 	enum detail detail;
-	uint32_t clock; /* as in its spans */
+	uint32_t clock;		/* as in its spans */
+	int64_t stuck_after_ns; /* of a snapshot; otherwise 0 */
 };
 
 struct trace_library {
@@ -170,6 +171,7 @@ struct trace_end {
 	const char *reason;
 	uint64_t records, lost; /* together, all that the probes made */
 	uint64_t lost_by_cause[LOSSES];
+	uint32_t clock; /* as in its spans */
 };
 
 enum event_kind {

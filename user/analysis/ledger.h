@@ -1,0 +1,142 @@
+/*
+ * What every rank did in each communicator, and how each process was last seen, from any number of
+ * traces. Times are those of their own trace; ledger_time() puts them on one clock.
+ */
+#ifndef ANALYSIS_LEDGER_H
+#define ANALYSIS_LEDGER_H
+
+#include "analysis/members.h"
+#include "analysis/selection.h"
+
+struct ledger_trace {
+	uint32_t clock;
+	int64_t epoch_ns, length_ns;
+	int64_t stuck_after_ns; /* how long a snapshot's job was to be watched, or 0 */
+	bool started, ended, lossy;
+
+	/* Add these to its times: the offset, and the drift times the time. */
+	double offset_ns, drift;
+	double error_ns; /* of the result; UNKNOWN if it rests on the hosts' wall clocks alone */
+};
+
+/* A span that had not ended when its process was last seen. */
+struct open_span {
+	enum span_category category;
+	char name[CALL_NAME_BYTES];
+	const char *lib, *op; /* from ledger_word() */
+	int64_t start_ns, rank, peer;
+	uint64_t comm;
+	bool has_comm, is_request, has_parent;
+};
+
+/* A process within one trace. */
+struct ledger_process {
+	uint32_t number;
+	struct ledger_trace *trace;
+	const struct known_process *who; /* never NULL after ledger_finish() */
+	uint64_t job;
+	int world_size;
+
+	int64_t from_ns, until_ns; /* in which it was observed */
+	int64_t active_ns;	   /* its last call, launch or completion, or UNKNOWN */
+	bool exited;
+	bool has_many_ranks; /* of one communicator, each on a device of its own */
+	bool superseded;     /* another trace saw it later */
+	VECTOR(const char *) libs;
+	VECTOR(struct open_span) open;
+	VECTOR(struct trace_state) states; /* of each library's last reading */
+	char *last_warning;
+	int64_t warned_ns;
+};
+
+/* One rank's part in a collective. What was not observed is UNKNOWN or NULL. */
+struct entry {
+	int64_t position; /* its `seq` or its `index` */
+	int64_t id;	  /* of its span */
+	int64_t launch_ns, start_ns, end_ns, wait_ns;
+	int64_t bytes;
+	const char *op, *dtype, *algo, *timing; /* from ledger_word() */
+	int32_t root;
+	bool unfinished : 1, partial : 1, failed : 1;
+	bool has_seq : 1;
+	bool is_request : 1; /* it ends when the program gets round to asking */
+	bool uneven : 1;     /* ranks may rightly pass different sizes */
+};
+
+/* A rank of a communicator. */
+struct seat {
+	struct ledger_comm *comm;
+	int rank, device;
+	struct ledger_process *process; /* whose entries these are */
+	struct ledger_process *latest;	/* the same one, in the trace that saw it last */
+	VECTOR(struct entry) entries;	/* by position */
+
+	/* Its positions are those of every other aligned seat; if `has_seq`, they are `seq`. */
+	bool is_aligned, has_seq;
+};
+
+struct ledger_comm {
+	uint64_t id;
+	const char *lib;
+	int nranks;
+	VECTOR(struct seat *) seats; /* those that were traced, by rank */
+	bool is_world;		     /* it has all of its job, and ranks are world ranks */
+	bool is_selected;	     /* by --comm */
+	bool is_ambiguous;	     /* two processes claim one rank, so it has no seats */
+};
+
+struct ledger {
+	/* These hold after ledger_finish(). Each is in an order that does not depend on the
+	 * events'. */
+	VECTOR(struct ledger_trace *) traces;
+	VECTOR(struct ledger_process *) processes;
+	VECTOR(struct ledger_comm *) comms;
+	struct members members;
+	bool forgot; /* older entries, to keep within `most_entries` */
+
+	struct selection selection;
+	size_t most_entries; /* for each seat */
+	struct table by_clock, by_number, by_id, seats, words;
+};
+
+/* With a `most_entries` of SIZE_MAX, memory grows by about 100 bytes for each collective. */
+struct ledger ledger_new(struct selection selection, size_t most_entries);
+
+/* A sink's function. */
+void ledger_add(void *ledger, struct event event);
+
+void ledger_finish(struct ledger *ledger);
+void ledger_free(struct ledger *ledger);
+
+/* Equal words have the same address. NULL for NULL or "". */
+const char *ledger_word(struct ledger *ledger, const char *word);
+
+static inline double ledger_time(const struct ledger_trace *trace, int64_t time_ns)
+{
+	return time_ns + trace->offset_ns + trace->drift * time_ns;
+}
+
+/* These return NULL if there is none. */
+struct ledger_comm *ledger_comm(const struct ledger *ledger, uint64_t id);
+struct seat *comm_seat(const struct ledger_comm *comm, int64_t rank);
+struct entry *seat_entry(const struct seat *seat, int64_t position);
+
+/* Nobody ends it before everybody has launched it. */
+bool entry_synchronises(const struct entry *entry);
+
+struct part {
+	const struct seat *seat;
+	const struct entry *entry;
+};
+
+/* One collective, on each aligned seat that has it. */
+struct matched {
+	int64_t position;
+	VECTOR(struct part) parts; /* by rank */
+};
+
+/* Visits a communicator's collectives in order, until `visit` returns false. */
+void comm_match(const struct ledger_comm *comm,
+		bool (*visit)(void *context, const struct matched *matched), void *context);
+
+#endif

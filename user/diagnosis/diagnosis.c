@@ -1,0 +1,69 @@
+#include "diagnosis/diagnosis.h"
+
+struct diagnosis diagnosis_new(struct selection selection, size_t most_entries)
+{
+	return (struct diagnosis){ .ledger = ledger_new(selection, most_entries) };
+}
+
+void diagnosis_add(void *context, struct event event)
+{
+	struct diagnosis *diagnosis = context;
+
+	ledger_add(&diagnosis->ledger, event);
+}
+
+static void note_gaps(struct diagnosis *diagnosis)
+{
+	struct findings *findings = &diagnosis->findings;
+	size_t cut = 0, lossy = 0, ambiguous = 0;
+
+	vector_for_each(&diagnosis->ledger.traces, trace) {
+		cut += !(*trace)->ended;
+		lossy += (*trace)->lossy;
+	}
+	vector_for_each(&diagnosis->ledger.comms, comm)
+		ambiguous += (*comm)->is_ambiguous;
+	if (cut)
+		findings_note(findings, "Traces that are cut short: %zu.", cut);
+	if (lossy)
+		findings_note(findings, "Traces that lost events: %zu.", lossy);
+	if (ambiguous)
+		findings_note(
+			findings,
+			"Communicators that are left out, as two processes claim one of their "
+			"ranks: %zu. Give the traces of one run.",
+			ambiguous);
+	if (!diagnosis->ledger.processes.count)
+		findings_note(findings, "No process used a supported library.");
+	findings->is_blind |= cut || lossy || ambiguous || !diagnosis->ledger.processes.count;
+}
+
+static void apply_selection(struct diagnosis *diagnosis)
+{
+	struct ledger *ledger = &diagnosis->ledger;
+	size_t kept = 0;
+
+	vector_for_each(&ledger->comms, comm) {
+		(*comm)->is_selected = selection_has_comm(
+			&ledger->selection, (*comm)->id, members_of(&ledger->members, (*comm)->id));
+		kept += (*comm)->is_selected;
+	}
+	if (kept || !ledger->selection.comm)
+		return;
+	findings_note(&diagnosis->findings, "Nothing matches --comm %s.", ledger->selection.comm);
+	diagnosis->findings.is_blind = true;
+}
+
+void diagnosis_finish(struct diagnosis *diagnosis)
+{
+	ledger_finish(&diagnosis->ledger);
+	apply_selection(diagnosis);
+	note_gaps(diagnosis);
+	findings_sort(&diagnosis->findings);
+}
+
+void diagnosis_free(struct diagnosis *diagnosis)
+{
+	findings_free(&diagnosis->findings);
+	ledger_free(&diagnosis->ledger);
+}
