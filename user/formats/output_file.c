@@ -104,6 +104,20 @@ bool output_open(struct output_file *output, const char *pattern, bool numbered,
 	return true;
 }
 
+bool output_make_directory(const char *pattern, struct error *error)
+{
+	struct output_file directory = { .name = expand_host(pattern) };
+
+	caller_become();
+
+	bool made = !mkdir(directory.name, 0777) || errno == EEXIST;
+
+	caller_return();
+	made = made || output_fail(&directory, errno, error);
+	free(directory.name);
+	return made;
+}
+
 bool output_begin(const struct output_file *output, struct error *error)
 {
 	return !output->regular || !ftruncate(output->fd, 0) || output_fail(output, errno, error);

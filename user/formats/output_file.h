@@ -20,6 +20,9 @@ struct output_file {
 bool output_open(struct output_file *output, const char *pattern, bool numbered,
 		 struct error *error);
 
+/* Makes the directory `pattern`, unless it exists. Its parent must. */
+bool output_make_directory(const char *pattern, struct error *error);
+
 bool output_begin(const struct output_file *output, struct error *error);
 
 /* Sets the error for a write that failed with this errno. */
