@@ -12,6 +12,7 @@ static const struct command {
 } commands[] = {
 	{ "diagnose", diagnose_command },
 	{ "doctor", doctor_command },
+	{ "export", export_command },
 	{ "report", report_command },
 };
 
