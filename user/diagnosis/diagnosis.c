@@ -1,5 +1,8 @@
 #include "diagnosis/diagnosis.h"
 
+#include "diagnosis/hang.h"
+#include "diagnosis/mismatch.h"
+
 struct diagnosis diagnosis_new(struct selection selection, size_t most_entries)
 {
 	return (struct diagnosis){ .ledger = ledger_new(selection, most_entries) };
@@ -54,10 +57,32 @@ static void apply_selection(struct diagnosis *diagnosis)
 	diagnosis->findings.is_blind = true;
 }
 
+static int64_t stuck_after_ns(const struct diagnosis *diagnosis)
+{
+	int64_t least_ns = INT64_MAX;
+
+	vector_for_each(&diagnosis->ledger.traces, trace)
+		least_ns = MIN(least_ns, (*trace)->stuck_after_ns ?: INT64_MAX);
+	return diagnosis->stuck_after_ns
+		       ?: least_ns == INT64_MAX ? DEFAULT_STUCK_AFTER_NS
+						: least_ns;
+}
+
+static void find_stoppages(struct diagnosis *diagnosis)
+{
+	struct scene scene =
+		scene_new(&diagnosis->ledger, &diagnosis->findings, stuck_after_ns(diagnosis));
+
+	find_mismatches(&scene);
+	find_hangs(&scene);
+	scene_free(&scene);
+}
+
 void diagnosis_finish(struct diagnosis *diagnosis)
 {
 	ledger_finish(&diagnosis->ledger);
 	apply_selection(diagnosis);
+	find_stoppages(diagnosis);
 	note_gaps(diagnosis);
 	findings_sort(&diagnosis->findings);
 }

@@ -138,7 +138,7 @@ static const char *phrase_list(struct findings *findings, const char *noun, rank
 }
 
 /* World ranks name them only if each has one of its own. */
-static const char *phrase_names(struct findings *findings, const suspect_list *suspects)
+const char *phrase_names(struct findings *findings, const suspect_list *suspects)
 {
 	rank_list world = { 0 }, local = { 0 };
 

@@ -70,7 +70,10 @@ void findings_free(struct findings *findings);
 
 PRINTF_LIKE(2) const char *phrase(struct findings *findings, const char *format, ...);
 
-/* "rank 3 (node7, pid 4121, GPU 3)", or "ranks 0-2,5 (on node7 and 1 more)", in world ranks. */
+/* "rank 3" or "ranks 0-2,5". */
+const char *phrase_names(struct findings *findings, const suspect_list *suspects);
+
+/* "rank 3 (node7, pid 4121, GPU 3)", or "ranks 0-2,5 (on 2 hosts)", in world ranks. */
 const char *phrase_suspects(struct findings *findings, const suspect_list *suspects);
 const char *phrase_seat(struct findings *findings, const struct seat *seat);
 
