@@ -20,9 +20,6 @@ struct arguments {
 	__s32 peer, size;
 };
 
-/* Has the compiler keep a bounds check on the very register that is then used. */
-#define PIN(value) asm volatile("" : "+r"(value))
-
 static __always_inline __u64 argument(struct hit *hit, const struct pt_regs *regs,
 				      const __u64 *in_registers, __u64 number)
 {

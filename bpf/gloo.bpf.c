@@ -33,7 +33,7 @@ __noinline int on_call(__u32 cookie, __u64 options)
 	if (!at || site >= GLOO_COLLECTIVES)
 		return 0;
 
-	__u64 buffer_at = at->buffer_at[site], buffer = word_at(options + buffer_at);
+	__u64 buffer_at = at->buffer_at[site], buffer = PEEK(__u64, options + buffer_at);
 
 	record = record_open(&hit, site, sizeof(*record));
 	if (!record)
@@ -41,7 +41,8 @@ __noinline int on_call(__u32 cookie, __u64 options)
 	record->code_base = hit.state->code_base;
 	/* An allreduce has a vector of buffers, all of one size. */
 	record->buffer_bytes =
-		buffer_at ? buffer_bytes(site == GLOO_ALLREDUCE ? word_at(buffer) : buffer) : -1;
+		buffer_at ? buffer_bytes(site == GLOO_ALLREDUCE ? PEEK(__u64, buffer) : buffer)
+			  : -1;
 	READ(&hit, record->options, options);
 	READ(&hit, context, options);
 	READ(&hit, record->member, context + at->rank_at);
@@ -117,17 +118,20 @@ int probe(struct pt_regs *regs)
 	__u64 first = ARG1(regs), second = ARG2(regs), third = ARG3(regs);
 	__u64 fourth = ARG4(regs), fifth = ARG5(regs);
 
-	/* Keeps the loads above from being merged into one at a variable offset. */
-	asm volatile("" : "+r"(first), "+r"(second), "+r"(third), "+r"(fourth), "+r"(fifth));
+	PIN(first);
+	PIN(second);
+	PIN(third);
+	PIN(fourth);
+	PIN(fifth);
 	switch (site) {
 	case 0 ... GLOO_COLLECTIVES - 1:
 		on_call(cookie, first);
 		break;
 	case GLOO_ENQUEUE:
-		on_enqueue(cookie, first, word_at(second));
+		on_enqueue(cookie, first, PEEK(__u64, second));
 		break;
 	case GLOO_EXECUTE:
-		on_work(cookie, word_at(first));
+		on_work(cookie, PEEK(__u64, first));
 		break;
 	case GLOO_FINISH:
 	case GLOO_FINISH_FAILED:

@@ -21,19 +21,11 @@ enum { BUFFER_SIZE_AT = 2 * WORD };
 /* A std::string has its length after its pointer or, in the old ABI, before its text. */
 enum { STRING_BYTES = 4 * WORD, OLD_LENGTH_BEFORE = 3 * WORD, LONGEST_STRING = 1 << 16 };
 
-/* Returns 0 if it cannot be read. */
-static __always_inline __u64 word_at(__u64 address)
-{
-	__u64 word;
-
-	bpf_probe_read_user(&word, sizeof(word), (const void *)address);
-	return word;
-}
-
 /* Before a vtable lies its type_info, whose second word is the name. */
 static __always_inline void read_class(char name[GLOO_CLASS_BYTES], __u64 object)
 {
-	__u64 text = word_at(word_at(word_at(object) - WORD) + WORD);
+	__u64 vtable = PEEK(__u64, object), type = PEEK(__u64, vtable - WORD);
+	__u64 text = PEEK(__u64, type + WORD);
 
 	if (bpf_probe_read_user_str(name, GLOO_CLASS_BYTES, (const void *)text) < 0)
 		*name = '\0';
@@ -68,8 +60,8 @@ __noinline int is_prefix_store(__u64 object)
 /* Copies what fits of a std::string. Fails unless the text agrees with its length. */
 static __always_inline bool read_string(char to[GLOO_PREFIX_BYTES], __u64 string, bool old_abi)
 {
-	__u64 text = word_at(string);
-	__u64 length = word_at(old_abi ? text - OLD_LENGTH_BEFORE : string + WORD);
+	__u64 text = PEEK(__u64, string);
+	__u64 length = PEEK(__u64, old_abi ? text - OLD_LENGTH_BEFORE : string + WORD);
 	long copied = bpf_probe_read_user_str(to, GLOO_PREFIX_BYTES, (const void *)text);
 
 	return length && length < LONGEST_STRING &&
@@ -83,9 +75,9 @@ static __always_inline bool read_string(char to[GLOO_PREFIX_BYTES], __u64 string
 __noinline int find_store(__u64 group)
 {
 	for (int at = WORD; at < MOST_GROUP_WORDS * WORD; at += WORD)
-		if (is_gloo_store(word_at(group + at)) &&
-		    (is_options(word_at(group + at + WORD)) ||
-		     is_options(word_at(group + at + WORD + WORD))))
+		if (is_gloo_store(PEEK(__u64, group + at)) &&
+		    (is_options(PEEK(__u64, group + at + WORD)) ||
+		     is_options(PEEK(__u64, group + at + WORD + WORD))))
 			return at;
 	return 0;
 }
@@ -108,7 +100,7 @@ static __always_inline __u64 store_of(struct gloo_layout *at, __u64 group)
 		at->store_at = find_store(group);
 	}
 
-	__u64 wrapper = word_at(group + at->store_at), store = word_at(wrapper + WORD);
+	__u64 wrapper = PEEK(__u64, group + at->store_at), store = PEEK(__u64, wrapper + WORD);
 
 	if (!is_gloo_store(wrapper) || !is_prefix_store(store))
 		return 0;
@@ -135,7 +127,7 @@ static __always_inline void read_group(struct gloo_group *to, struct gloo_layout
 		if (!read_string(to->prefixes[i], string, at->old_strings))
 			return;
 		to->prefix_count = i + 1;
-		store = word_at(string + (at->old_strings ? WORD : STRING_BYTES));
+		store = PEEK(__u64, string + (at->old_strings ? WORD : STRING_BYTES));
 		if (!is_prefix_store(store))
 			return;
 	}

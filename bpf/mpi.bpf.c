@@ -191,7 +191,7 @@ __noinline int send_chunk(const struct array *array, __u64 offset)
 
 	__u64 bytes = array->bytes - offset;
 
-	asm volatile("" : "+r"(bytes));
+	PIN(bytes);
 	if (bytes > MPI_CHUNK_BYTES)
 		bytes = MPI_CHUNK_BYTES;
 	if (bpf_probe_read_user(record->data, bytes, (const void *)(array->address + offset)))
@@ -215,7 +215,7 @@ static __always_inline void read_head(const struct array *array, struct mpi_head
 {
 	__u64 bytes = array->bytes;
 
-	asm volatile("" : "+r"(bytes));
+	PIN(bytes);
 	if (bytes > MPI_HEAD_BYTES)
 		bytes = MPI_HEAD_BYTES;
 	head->bytes =
@@ -293,7 +293,7 @@ __noinline int keep_long_list(const struct array *array)
 	__u64 bytes = array->bytes;
 
 	bpf_map_update_elem(&long_lists, &key, list, BPF_ANY);
-	asm volatile("" : "+r"(bytes));
+	PIN(bytes);
 	if (bytes > sizeof(*list))
 		bytes = sizeof(*list);
 	if ((list = bpf_map_lookup_elem(&long_lists, &key)))
@@ -314,7 +314,7 @@ __noinline long take_from_long_list(const struct mpi_layout *at, __u32 cookie, _
 
 	__u64 offset = (__u64)index * at->handle_bytes;
 
-	asm volatile("" : "+r"(offset));
+	PIN(offset);
 	if (offset <= sizeof(*list) - sizeof(handle))
 		bpf_probe_read_kernel(&handle, sizeof(handle), list->bytes + offset);
 	bpf_map_delete_elem(&long_lists, &key);
@@ -422,7 +422,7 @@ static __always_inline void enter(const struct pt_regs *regs, struct mpi_layout 
 
 	__u64 row = MPI_ROW(call.number);
 
-	asm volatile("" : "+r"(row));
+	PIN(row);
 	if (row >= MPI_ROWS)
 		return;
 	call.function = mpi_functions[row];

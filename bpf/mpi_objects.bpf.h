@@ -29,14 +29,6 @@ enum mpich_kind { MPICH_COMM = 1, MPICH_TYPE = 3 };
 #define MPICH_STORAGE(code) ((__u32)(code) >> 30)
 #define MPICH_KIND(code) ((code) >> 26 & 15)
 
-/* Is 0 if the read fails. */
-#define PEEK(type, address) \
-	({ \
-		type value_; \
-		bpf_probe_read_user(&value_, sizeof(value_), (const void *)(address)); \
-		value_; \
-	})
-
 static __always_inline __u64 peek_handle(const struct mpi_layout *at, __u64 address)
 {
 	return at->handle_bytes == sizeof(__u32) ? PEEK(__u32, address) : PEEK(__u64, address);

@@ -56,8 +56,8 @@ int probe(struct pt_regs *regs)
 
 	__u64 first = ARG1(regs), second = ARG2(regs);
 
-	/* Keeps the loads above from being merged into one at a variable offset. */
-	asm volatile("" : "+r"(first), "+r"(second));
+	PIN(first);
+	PIN(second);
 	switch (cookie & NCCL_SITE_MASK) {
 	case NCCL_SITE_CALL:
 		on_call(cookie, first);

@@ -52,8 +52,8 @@ static __noinline int on_api(struct pt_regs *regs, __u32 cookie)
 
 	*passed =
 		(struct nccl_arguments){ ARG1(regs), ARG2(regs), ARG3(regs), func, ARG4(regs), 0 };
-	/* Keeps the loads above from being merged into one at a variable offset. */
-	asm volatile("" : "+r"(fifth), "+r"(comm) : : "memory");
+	PIN(fifth);
+	PIN(comm);
 	switch (func) {
 	case NCCL_API_BROADCAST:
 	case NCCL_API_SCATTER:

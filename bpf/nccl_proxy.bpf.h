@@ -80,8 +80,10 @@ static __noinline int on_step(struct pt_regs *regs, __u32 cookie, __u32 kind)
 	__u64 index = ARG1(regs), args = ARG2(regs), state = ARG4(regs), fifth = ARG5(regs);
 	__u32 slice_steps, step = ARG3(regs);
 
-	/* Keeps the loads above from being merged into one at a variable offset. */
-	asm volatile("" : "+r"(index), "+r"(args), "+r"(state), "+r"(fifth));
+	PIN(index);
+	PIN(args);
+	PIN(state);
+	PIN(fifth);
 	if (!at)
 		return 0;
 	if (at->version < NCCL_SINCE_PROFILER) {

@@ -77,6 +77,20 @@ static __always_inline void hit_lose(struct hit *hit, enum loss cause)
 	((hit)->failed |= \
 	 bpf_probe_read_user(&(destination), sizeof(destination), (const void *)(address)))
 
+/* For what a record can do without. Is 0 if the read fails. */
+#define PEEK(type, address) \
+	({ \
+		type value_; \
+		bpf_probe_read_user(&value_, sizeof(value_), (const void *)(address)); \
+		value_; \
+	})
+
+/*
+ * Fixes a value in a register here, for the verifier's sake: a bounds check is then made on the
+ * register that is used, and loads from the context are not merged into one at a variable offset.
+ */
+#define PIN(value) asm volatile("" : "+r"(value))
+
 /* As commbpf's /proc shows it. The kernel's own helper knows only the thread's innermost one. */
 static __always_inline __u32 current_tid(const struct tap_state *state)
 {
