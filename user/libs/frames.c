@@ -15,7 +15,18 @@ enum { MOST_OVERTAKEN = 64, MOST_OPEN = 4096 };
 
 LIST_HEAD(frame_list, frame);
 
-static bool has_exit_at(const struct build *build, const struct binary *binary, uint64_t address)
+static bool is_entry(enum frame_event event)
+{
+	return event == FRAME_ENTRY || event == FRAME_ENTRY_AND_LEAVE;
+}
+
+static bool is_exit(enum frame_event event)
+{
+	return event != FRAME_ENTRY;
+}
+
+static bool has_site(const struct build *build, const struct binary *binary, uint64_t address,
+		     bool (*is_wanted)(enum frame_event))
 {
 	uint64_t offset;
 
@@ -23,7 +34,7 @@ static bool has_exit_at(const struct build *build, const struct binary *binary, 
 		return false;
 	for (const struct probe_site *site = build->sites; site < build->sites + build->site_count;
 	     site++)
-		if (site->file_offset == offset && FRAME_EVENT(site->kind) != FRAME_ENTRY)
+		if (site->file_offset == offset && is_wanted(FRAME_EVENT(site->kind)))
 			return true;
 	return false;
 }
@@ -42,6 +53,10 @@ bool frames_add_function(struct build *build, const struct binary *binary,
 			 const struct symbol *function, uint16_t number, enum detail detail)
 {
 	uint64_t entry = machine_entry_site_with_stack(function);
+
+	if (has_site(build, binary, entry, is_entry))
+		return true;
+
 	enum frame_event at_entry = FRAME_ENTRY;
 	exit_site_list exits = { 0 };
 	bool complete = machine_list_exits(binary, function, &exits), added = true;
@@ -53,7 +68,7 @@ bool frames_add_function(struct build *build, const struct binary *binary,
 			at_entry = FRAME_ENTRY_AND_LEAVE;
 			continue;
 		}
-		if (!has_exit_at(build, binary, exit->address))
+		if (!has_site(build, binary, exit->address, is_exit))
 			added &= build_add_site(
 				build, binary, exit->address,
 				FRAME_SITE(number, exit->returns ? FRAME_RETURN : FRAME_LEAVE),

@@ -10,6 +10,9 @@
 /*
  * Adds probes for the function's entry and exits; add those of the least detail first. If an exit
  * cannot be probed, `build->untimed` names it. Returns false if the build is full.
+ *
+ * An alias of an earlier function, or one that the linker folded into it, adds nothing. Its calls
+ * bear the earlier one's number.
  */
 bool frames_add_function(struct build *build, const struct binary *binary,
 			 const struct symbol *function, uint16_t number, enum detail detail);

@@ -102,18 +102,6 @@ static const struct symbol *find_function(const symbol_list *symbols, const char
 	return NULL;
 }
 
-/* A linker can fold functions whose code is the same. Their calls then bear the first's name. */
-static bool is_folded(const symbol_list *symbols, size_t number, uint64_t address)
-{
-	for (size_t earlier = 0; earlier < number; earlier++) {
-		const struct symbol *symbol = find_function(symbols, armci_functions[earlier].name);
-
-		if (symbol && symbol->address == address)
-			return true;
-	}
-	return false;
-}
-
 static bool add_function(struct armci_build *armci, const struct binary *binary,
 			 const symbol_list *symbols, size_t number)
 {
@@ -123,7 +111,7 @@ static bool add_function(struct armci_build *armci, const struct binary *binary,
 	size_t said = strlen(build->untimed);
 
 	armci->layout.signatures[number] = function->signature;
-	if (!symbol || is_folded(symbols, number, symbol->address))
+	if (!symbol)
 		return true;
 
 	struct symbol named = { function->name, symbol->address, symbol->size, symbol->bytes };

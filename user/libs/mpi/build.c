@@ -24,7 +24,6 @@ static const struct symbol *find(const symbol_list *symbols, const char *name)
 static bool add_functions(const struct binary *binary, enum detail detail, struct build *build)
 {
 	symbol_list symbols = { 0 };
-	struct table added = TABLE_OF(uint64_t);
 	bool fits = true;
 
 	binary_list_symbols(binary, "PMPI", &symbols);
@@ -37,12 +36,9 @@ static bool add_functions(const struct binary *binary, enum detail detail, struc
 
 		const struct symbol *symbol = find(&symbols, mpi_name(number));
 
-		if (!symbol || table_get(&added, &symbol->address))
-			continue;
-		table_put(&added, &symbol->address, build);
-		fits = frames_add_function(build, binary, symbol, number, least);
+		if (symbol)
+			fits = frames_add_function(build, binary, symbol, number, least);
 	}
-	table_clear(&added, NULL);
 	free(symbols.items);
 	return fits && build->site_count;
 }
