@@ -19,6 +19,11 @@ void commons_free(struct commons *commons)
 	table_clear(&commons->objects, free);
 }
 
+void source_identify(const struct source *source, struct span *span)
+{
+	span_set(span, SPAN_ID, ++source->timeline->last_id);
+}
+
 struct span source_open(struct source *source, enum span_category category, const char *name,
 			const struct record_header *record)
 {
@@ -33,7 +38,7 @@ struct span source_open(struct source *source, enum span_category category, cons
 	};
 
 	memcpy(span.place.thread_name, record->thread_name, sizeof(span.place.thread_name));
-	span_set(&span, SPAN_ID, ++source->timeline->last_id);
+	source_identify(source, &span);
 	return span;
 }
 

@@ -46,6 +46,9 @@ struct cut {
 	bool partial;	 /* records were lost */
 };
 
+/* Gives the span an id that is new in the trace. */
+void source_identify(const struct source *source, struct span *span);
+
 /* A span with a new id, at the time and on the thread of `record`. */
 struct span source_open(struct source *source, enum span_category category, const char *name,
 			const struct record_header *record);

@@ -7,11 +7,6 @@
 
 #include <string.h>
 
-static bool is_receive(const struct span *span)
-{
-	return strcmp(span->words[SPAN_OP], "recv") == 0;
-}
-
 static void describe_part(const struct mpi_decoder *decoder, const struct mpi_call *call,
 			  size_t index, struct span *span)
 {
@@ -42,7 +37,7 @@ static void describe_part(const struct mpi_decoder *decoder, const struct mpi_ca
 		span_set(span, SPAN_COUNT, part->count);
 	if (moves_nothing || part->bytes >= 0)
 		span_set(span, SPAN_BYTES, moves_nothing ? 0 : part->bytes);
-	span->at_most = !moves_nothing && part->bytes > 0 && is_receive(span);
+	span->at_most = !moves_nothing && part->bytes > 0 && mpi_is_receive(span);
 }
 
 static enum span_category category_of(enum mpi_kind kind)
@@ -69,7 +64,7 @@ static struct mpi_transfer transfer_of(struct mpi_decoder *decoder, const struct
 			!exchanges && MPI_FORM(call->frame.function) == MPI_BLOCKING;
 		describe_part(decoder, call, i, span);
 		if (exchanges) {
-			span_set(span, SPAN_ID, ++decoder->owner.source->timeline->last_id);
+			source_identify(decoder->owner.source, span);
 			span_set(span, SPAN_CALL, own->numbers[SPAN_ID]);
 		}
 	}
@@ -146,7 +141,7 @@ static void complete_transfer(struct mpi_decoder *decoder, const struct mpi_call
 	const struct span *own = &call->frame.span;
 	struct mpi_status parsed;
 	/* MPICH leaves the status of an exchange's request unset. */
-	const struct mpi_status *status = transfer->count == 1 && is_receive(transfer->spans)
+	const struct mpi_status *status = transfer->count == 1 && mpi_is_receive(transfer->spans)
 						  ? status_at(decoder, call, nth_status, &parsed)
 						  : NULL;
 	/* An empty status is that of a persistent request which an unseen poll had completed. */

@@ -12,6 +12,11 @@ struct mpi_requests mpi_requests_new(struct source *source)
 	return (struct mpi_requests){ source, TABLE_OF(uint64_t), TABLE_OF(uint64_t) };
 }
 
+bool mpi_is_receive(const struct span *transfer)
+{
+	return strcmp(transfer->words[SPAN_OP], "recv") == 0;
+}
+
 /* A status has the real source, tag and size. One that joins two groups has no source of ours. */
 static void apply(const struct mpi_status *status, struct span *receive)
 {
@@ -32,7 +37,7 @@ void mpi_transfer_end(const struct source *source, struct mpi_transfer *transfer
 {
 	for (struct span *span = transfer->spans; span < transfer->spans + transfer->count;
 	     span++) {
-		if (status && strcmp(span->words[SPAN_OP], "recv") == 0)
+		if (status && mpi_is_receive(span))
 			apply(status, span);
 		span->words[SPAN_TIMING] = cut.time_ns ? TIMING_HOST : TIMING_LAUNCH;
 		span->end_ns = span->start_ns;
@@ -81,7 +86,7 @@ void mpi_requests_start(struct mpi_requests *requests, uint64_t handle, const st
 	*transfer = *definition;
 	span->name = call->name;
 	span->start_ns = call->start_ns;
-	span_set(span, SPAN_ID, ++requests->source->timeline->last_id);
+	source_identify(requests->source, span);
 	span_set(span, SPAN_CALL, call->numbers[SPAN_ID]);
 	if (strcmp(call->words[SPAN_TIMING], TIMING_HOST) == 0)
 		span_set(span, SPAN_POST_NS, call->end_ns - call->start_ns);

@@ -18,6 +18,8 @@ struct mpi_requests {
 
 struct mpi_requests mpi_requests_new(struct source *source);
 
+bool mpi_is_receive(const struct span *transfer);
+
 /* Delivers the spans as ending then. `status` may be NULL. */
 void mpi_transfer_end(const struct source *source, struct mpi_transfer *transfer, struct cut cut,
 		      const struct mpi_status *status);
