@@ -24,7 +24,7 @@ static void describe_part(const struct mpi_decoder *decoder, const struct mpi_ca
 	if (has->tag)
 		span_set(span, SPAN_TAG, part->tag);
 	if (!has->type) {
-		if (is_collective && call->function->shared == 1)
+		if (is_collective && strcmp(span->words[SPAN_OP], "barrier") == 0)
 			span_set(span, SPAN_BYTES, 0);
 		return;
 	}
