@@ -58,6 +58,11 @@ install_conda() {
 	micromamba create --quiet --yes --prefix "$2" --override-channels -c conda-forge "$1"
 }
 
+# For `cached`, in a script that has set `package`.
+download_conda() {
+	install_conda "${package:?}" "$1"
+}
+
 # debian_apt TYPE DIRECTORY: sets `apt` to options for Debian's own `deb` or `deb-src` packages,
 # from the configured mirrors. The lists go in DIRECTORY, so the system's apt is left as it is.
 debian_apt() {
