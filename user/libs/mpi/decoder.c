@@ -114,7 +114,8 @@ static void add_chunk(struct mpi_decoder *decoder, const struct mpi_array_record
 	if (record->array == MPI_STATUSES)
 		append(&call->arrays[MPI_STATUSES], 0, room, sizeof(room));
 	if (append(&call->arrays[record->array], record->offset, record->data,
-		   MIN(record->bytes, sizeof(record->data))))
+		   MIN(record->bytes, sizeof(record->data))) &&
+	    record->array == MPI_REQUESTS)
 		claim_requests(decoder, call);
 }
 
