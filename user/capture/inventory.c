@@ -5,19 +5,16 @@
 #include "capture/inventory.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "util/confine.h"
 #include "util/text.h"
 
-enum { MOST_CPU_S = 3, MOST_WALL_S = 20, NOBODY = 65534 };
-#define MOST_HEAP_BYTES (UINT64_C(2) << 30)
+enum { MOST_CPU_S = 3 };
 
 /* A deleted file's inode number is soon another's. */
 struct file_key {
@@ -52,18 +49,6 @@ struct inventory inventory_new(struct request request)
 	return (struct inventory){ request, TABLE_OF(struct file_key) };
 }
 
-static void confine(int fd)
-{
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	setrlimit(RLIMIT_CPU, &(struct rlimit){ MOST_CPU_S, MOST_CPU_S });
-	setrlimit(RLIMIT_DATA, &(struct rlimit){ MOST_HEAP_BYTES, MOST_HEAP_BYTES });
-	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
-	alarm(MOST_WALL_S);
-	/* Its copies of the links would keep the probes in place. */
-	dup2(fd, STDIN_FILENO);
-	closefrom(STDIN_FILENO + 1);
-}
-
 static void examine(enum detail detail, pid_t pid, const char *path, void *findings)
 {
 	struct binary binary;
@@ -71,8 +56,7 @@ static void examine(enum detail detail, pid_t pid, const char *path, void *findi
 
 	if (is_binary)
 		binary_add_debug_file(&binary, pid, path);
-	/* With the files open, root has nothing more to do. This fails where there is no nobody. */
-	(void)!setresuid(NOBODY, NOBODY, NOBODY);
+	confine_leave_root();
 	for (size_t i = 0; i < library_count; i++) {
 		struct finding *finding = finding_for(findings, i);
 
@@ -115,7 +99,7 @@ static bool examine_in_child(file_list *found, enum detail detail, int fd, pid_t
 	bool finished = child > 0;
 
 	if (!child) {
-		confine(fd);
+		confine(&fd, 1, MOST_CPU_S);
 		examine(detail, pid, path, findings);
 		_exit(EXIT_SUCCESS);
 	}
