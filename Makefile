@@ -10,9 +10,10 @@ WARNINGS   := -Wall -Wextra -Werror
 USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -pthread -Iuser -Iinclude -isystem $(BUILD)/bpf $(WARNINGS)
 BPF_FLAGS  := -target bpf -O2 -g $(WARNINGS) -Iinclude -Ivmlinux -DVMLINUX_H='"$(ARCH).h"' \
 	      -idirafter /usr/include/$(ARCH)-linux-gnu
-LIBRARIES  := -lbpf -ldw -lelf -lZydis -lyajl -lz -lm
+# libsupc++ has the demangler.
+LIBRARIES  := -lbpf -ldw -lelf -lZydis -lyajl -lsupc++ -lz -lm
 # Debian's libdw.a needs the two decompressors.
-STATIC_LIBRARIES := -lbpf -ldw -lelf -lyajl_s -lz -llzma -lbz2 -lm
+STATIC_LIBRARIES := -lbpf -ldw -lelf -lyajl_s -lsupc++ -lz -llzma -lbz2 -lm
 # Where the kernel randomises addresses most, clang 14's ASan crashes some starts of a PIE.
 SANITIZED := BUILD=$(BUILD)/sanitized CC=$(CLANG) LDFLAGS=-no-pie \
 	     CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'

@@ -5,8 +5,11 @@
 
 #include <linux/types.h>
 
+#include "unwinding.h"
+
 #define NCCL_ABSENT 0xffffffffu
 #define NCCL_COLLECTIVES 5
+#define NCCL_MOST_WRAPPERS 48
 
 /* The first versions with each of these. 22809 is 2.28.9. */
 enum {
@@ -152,6 +155,7 @@ struct nccl_layout {
 	/* Bits by ncclPattern_t: the plan's proxy ops that no probe will see run. */
 	__u32 unseen_patterns;
 	__u32 send_pattern;
+	struct unwind_rule wrappers[NCCL_MOST_WRAPPERS]; /* the unused ones are zero */
 	/* From the plan's probe site to the variable ncclCudaLaunchBlocking. */
 	__s64 launch_blocking;
 };

@@ -35,6 +35,7 @@ struct task_struct {
 #define ARG6(regs) ((regs)->r9)
 #define RESULT(regs) ((regs)->ax)
 #define PROBED_ADDRESS(regs) ((regs)->ip)
+#define FRAME_POINTER(regs) ((regs)->bp)
 #define REGISTER_ARGUMENTS 6
 
 /* These hold where the function has yet to touch its stack, or has restored it. */

@@ -8,6 +8,7 @@
 #define TARGET_MACHINE_H
 
 #include "target/binary.h"
+#include "unwinding.h"
 
 extern const unsigned machine_elf_type;
 
@@ -74,6 +75,15 @@ void machine_list_references(const struct binary *binary, const struct symbol *f
 /* Appends the calls and tail calls in `caller` that reach `callee`, if only through the GOT. */
 void machine_list_linked_calls(const struct binary *binary, const struct symbol *caller,
 			       uint64_t callee, address_list *sites);
+
+/* Whether the bytes before the address can be a call. */
+bool machine_follows_call(const struct binary *binary, uint64_t address);
+
+typedef VECTOR(struct unwind_rule) unwind_rule_list;
+
+/* Appends a rule for each call for which the unwinding tables have a simple one. */
+void machine_list_unwind_rules(const struct binary *binary, const address_list *calls,
+			       unwind_rule_list *rules);
 
 enum { MOST_STEPS = 4 };
 

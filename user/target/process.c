@@ -147,7 +147,7 @@ unsigned process_pid_depth(const struct process *process)
 	return count ? count - 1 : 0;
 }
 
-void process_parse_maps(FILE *maps, mapping_list *mappings)
+static void parse_maps(FILE *maps, bool each_once, mapping_list *mappings)
 {
 	struct table listed = TABLE_OF(uint64_t[2]);
 	char *line = NULL;
@@ -167,7 +167,8 @@ void process_parse_maps(FILE *maps, mapping_list *mappings)
 
 		uint64_t key[] = { mapping.device, mapping.inode };
 
-		if (permissions[2] != 'x' || !mapping.inode || table_get(&listed, key))
+		if (permissions[2] != 'x' || !mapping.inode ||
+		    (each_once && table_get(&listed, key)))
 			continue;
 		table_put(&listed, key, mappings);
 		mapping.path = must(strndup(line + path_at, strcspn(line + path_at, "\n")));
@@ -177,15 +178,30 @@ void process_parse_maps(FILE *maps, mapping_list *mappings)
 	free(line);
 }
 
-bool process_list_code(const struct process *process, mapping_list *mappings)
+void process_parse_maps(FILE *maps, mapping_list *mappings)
+{
+	parse_maps(maps, true, mappings);
+}
+
+static bool list_code(const struct process *process, bool each_once, mapping_list *mappings)
 {
 	FILE *maps = process_open_file(process, "maps");
 
 	if (!maps)
 		return false;
-	process_parse_maps(maps, mappings);
+	parse_maps(maps, each_once, mappings);
 	fclose(maps);
 	return true;
+}
+
+bool process_list_code(const struct process *process, mapping_list *mappings)
+{
+	return list_code(process, true, mappings);
+}
+
+bool process_list_code_pieces(const struct process *process, mapping_list *mappings)
+{
+	return list_code(process, false, mappings);
 }
 
 void mapping_list_free(mapping_list *mappings)

@@ -57,6 +57,9 @@ bool process_list_code(const struct process *process, mapping_list *mappings);
 void process_parse_maps(FILE *maps, mapping_list *mappings);
 void mapping_list_free(mapping_list *mappings);
 
+/* Lists a file as often as it is mapped. */
+bool process_list_code_pieces(const struct process *process, mapping_list *mappings);
+
 /* Opens the very file that is mapped, with O_PATH, even if it is in a container or was deleted. */
 int process_open_mapping(const struct process *process, const struct mapping *mapping);
 
