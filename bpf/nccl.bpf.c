@@ -60,7 +60,7 @@ int probe(struct pt_regs *regs)
 	PIN(second);
 	switch (cookie & NCCL_SITE_MASK) {
 	case NCCL_SITE_CALL:
-		on_call(cookie, first);
+		on_call(cookie, first, RETURN_SLOT(regs), FRAME_POINTER(regs));
 		break;
 	case NCCL_SITE_API:
 		on_api(regs, cookie);

@@ -5,6 +5,52 @@
 
 #include "nccl_comm.bpf.h"
 
+/* A function in the midst of a call. */
+struct caller {
+	__u64 return_address, stack, frame_pointer;
+};
+
+static __always_inline struct caller caller_at(__u64 return_slot, __u64 frame_pointer)
+{
+	return (struct caller){ PEEK(__u64, return_slot), return_slot + sizeof(__u64),
+				frame_pointer };
+}
+
+/* If the caller is one of NCCL's public functions, goes on to its own and returns true. */
+__noinline int pass_wrapper(const struct nccl_layout *at, __u64 code_base, struct caller *caller)
+{
+	if (!at || !caller)
+		return false;
+	for (int i = 0; i < NCCL_MOST_WRAPPERS && at->wrappers[i].returns_to; i++) {
+		struct unwind_rule rule = at->wrappers[i];
+
+		if (code_base + rule.returns_to != caller->return_address)
+			continue;
+
+		__u64 end = rule.frame_bytes +
+			    (rule.from_frame_pointer ? caller->frame_pointer : caller->stack);
+
+		*caller = caller_at(end - sizeof(__u64), rule.saved_at
+								 ? PEEK(__u64, end - rule.saved_at)
+								 : caller->frame_pointer);
+		return true;
+	}
+	return false;
+}
+
+/* Returns 0 if a probe `is_inner` and the public function above it cannot be passed. */
+static __always_inline __u64 find_program(const struct hit *hit, const struct nccl_layout *at,
+					  __u64 return_slot, __u64 frame_pointer, bool is_inner)
+{
+	struct caller caller = caller_at(return_slot, frame_pointer);
+
+	if (is_inner && !pass_wrapper(at, hit->state->code_base, &caller))
+		return 0;
+	/* ncclBcast calls ncclBroadcast. */
+	pass_wrapper(at, hit->state->code_base, &caller);
+	return caller.return_address;
+}
+
 static __always_inline void close_call(struct hit *hit, const struct nccl_layout *at,
 				       struct nccl_call_record *record, __u64 comm)
 {
@@ -16,7 +62,7 @@ static __always_inline void close_call(struct hit *hit, const struct nccl_layout
 }
 
 /* Every public function hands its arguments on in an ncclInfo. */
-__noinline int on_call(__u32 cookie, __u64 info)
+__noinline int on_call(__u32 cookie, __u64 info, __u64 return_slot, __u64 frame_pointer)
 {
 	struct hit hit;
 	const struct nccl_layout *at = open_with_layout(&hit, cookie);
@@ -32,6 +78,7 @@ __noinline int on_call(__u32 cookie, __u64 info)
 	READ(&hit, record->arguments.dtype, info + at->info_dtype);
 	READ(&hit, record->arguments.root, info + at->info_root);
 	READ(&hit, comm, info + at->info_comm);
+	record->return_address = find_program(&hit, at, return_slot, frame_pointer, true);
 	close_call(&hit, at, record, comm);
 	return 0;
 }
@@ -75,6 +122,8 @@ static __noinline int on_api(struct pt_regs *regs, __u32 cookie)
 		comm = fifth;
 		break;
 	}
+	record->return_address =
+		find_program(&hit, at, RETURN_SLOT(regs), FRAME_POINTER(regs), false);
 	close_call(&hit, at, record, comm);
 	return 0;
 }

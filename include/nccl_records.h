@@ -84,6 +84,7 @@ struct nccl_call_record {
 	struct record_header header;
 	struct nccl_comm comm;
 	struct nccl_arguments arguments;
+	__u64 return_address; /* in the program, or 0 */
 };
 
 struct nccl_task_record {

@@ -9,7 +9,7 @@ from harness import ROOT, Process
 WORKLOADS = ROOT / "tests/workloads"
 
 # Everything else in a span must be in the account.
-NOT_IN_THE_ACCOUNT = ("id", "lib", "call", "seq", "index", "post_us", "completed_by")
+NOT_IN_THE_ACCOUNT = ("id", "lib", "call", "seq", "index", "post_us", "completed_by", "site")
 
 
 class MpiJob(Process):

@@ -3,6 +3,7 @@
 
 #include "fuzz.h"
 #include "libs/library.h"
+#include "target/location.h"
 
 static void examine(const struct library *library, const struct binary *binary, size_t file_bytes)
 {
@@ -18,6 +19,19 @@ static void examine(const struct library *library, const struct binary *binary, 
 	free(build);
 }
 
+/* Spread over the file, so that some follow calls. */
+static void locate(const struct binary *binary, size_t file_bytes)
+{
+	static struct location locations[256];
+
+	for (size_t i = 0; i < ARRAY_SIZE(locations); i++) {
+		locations[i].offset = i * file_bytes / ARRAY_SIZE(locations);
+		locations[i].line = 0;
+	}
+	location_add_symbols(binary, locations, ARRAY_SIZE(locations));
+	location_add_lines(binary, locations, ARRAY_SIZE(locations));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct binary binary;
@@ -28,6 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	binary_build_id(&binary, build_id, sizeof(build_id));
 	for (size_t i = 0; i < library_count; i++)
 		examine(libraries[i], &binary, size);
+	locate(&binary, size);
 	binary_close(&binary);
 	return 0;
 }

@@ -38,6 +38,8 @@ static struct target *new_target(struct targets *targets, struct relative *relat
 	struct launch launch = launcher_describe(&relative->process);
 
 	target->commons = commons_new(launch.job);
+	target->sites =
+		call_sites_join(&targets->sites, &relative->process, &target->commons.origins);
 	target->relative = relative;
 	target->inherited = origin && origin->tap_count;
 	target->description = (struct trace_process){
@@ -56,6 +58,7 @@ static void release_if_unused(struct target *target)
 	if (target->relative || target->tap_count)
 		return;
 	free((char *)target->description.command);
+	call_sites_leave(target->sites);
 	commons_free(&target->commons);
 	free(target->files.items);
 	free(target);
@@ -182,6 +185,11 @@ static bool on_change(void *context, struct relative *relative)
 	if (failure && !in_flux)
 		warn_unreadable(targets, relative->data ?: new_target(targets, relative), failure);
 	use_list_free(&uses);
+
+	const struct target *target = relative->data;
+
+	if (target && target->tap_count)
+		call_sites_note_change(target->sites);
 	return !in_flux;
 }
 
@@ -198,6 +206,7 @@ static void on_end(void *context, struct relative *relative, bool exited)
 			tap_stop(tap, exited ? "exit" : "exec");
 	relative->data = NULL;
 	target->relative = NULL;
+	call_sites_note_end(target->sites);
 	release_if_unused(target);
 }
 
@@ -205,6 +214,7 @@ bool targets_open(struct targets *targets, const pid_list *roots, struct error *
 {
 	targets->kernel = kernel_survey();
 	targets->inventory = inventory_new(targets->timeline->request);
+	targets->sites = call_sites_new(targets->timeline);
 	targets->probes = must(calloc(library_count, sizeof(*targets->probes)));
 	return family_open(&targets->family, roots,
 			   (struct family_observer){ on_change, on_end, targets }, error) &&
@@ -351,6 +361,24 @@ void targets_retire(struct targets *targets)
 			retire(targets, tap);
 }
 
+void targets_describe_sites(struct targets *targets)
+{
+	const struct tap *tap;
+
+	call_sites_tick(&targets->sites);
+	targets_for_each_tap(targets, tap) {
+		struct target *target = targets->owners[tap->number];
+
+		if (!target->commons.origins.overflowed || target->warned_of_sites)
+			continue;
+		target->warned_of_sites = true;
+		fail(omission(targets),
+		     "process %d makes its calls from more than %d places; those from the rest "
+		     "have no site",
+		     target->description.pid, MOST_ORIGINS);
+	}
+}
+
 size_t targets_count(const struct targets *targets)
 {
 	const struct relative *relative;
@@ -370,6 +398,7 @@ void targets_free(struct targets *targets)
 		on_end(targets, relative, true);
 	targets_for_each_tap(targets, tap)
 		retire(targets, tap);
+	call_sites_free(&targets->sites);
 	family_free(&targets->family);
 	for (size_t i = 0; i < library_count; i++)
 		probes_unload(&targets->probes[i]);

@@ -2,6 +2,7 @@
 #ifndef CAPTURE_TARGETS_H
 #define CAPTURE_TARGETS_H
 
+#include "capture/call_sites.h"
 #include "capture/kernel.h"
 #include "capture/rings.h"
 #include "capture/taps.h"
@@ -17,9 +18,10 @@ struct target {
 	struct relative *relative; /* NULL once it has ended */
 	struct trace_process description;
 	struct commons commons;
+	struct process_sites *sites;
 	uint32_t ring;
 	bool inherited; /* it is a fork of another target, as a data loader's worker is */
-	bool warned;
+	bool warned, warned_of_sites;
 	VECTOR(struct file_id) files;
 	size_t tap_count;
 };
@@ -28,6 +30,7 @@ struct targets {
 	struct kernel kernel;
 	struct family family;
 	struct inventory inventory;
+	struct call_sites sites;
 	struct probes *probes; /* by library */
 	struct rings *rings;
 	struct timeline *timeline;
@@ -60,6 +63,9 @@ void targets_stop_blind(struct targets *targets);
 
 /* Frees the taps that have ended and been detached. */
 void targets_retire(struct targets *targets);
+
+/* Goes on describing call sites. Call it after each drain. */
+void targets_describe_sites(struct targets *targets);
 
 size_t targets_count(const struct targets *targets);
 

@@ -157,6 +157,9 @@ void frames_enter(struct frame_owner *owner, struct frame *frame, const struct f
 			relate(open, frame, may_be_inner);
 	}
 	LIST_INSERT_HEAD(frames, frame, by_age);
+	/* A phase of start-up is no call of the program's. */
+	if (!frame->inner && frame->span.category != SPAN_INIT)
+		source_set_site(owner->source, &frame->span, frame->return_address);
 }
 
 struct frame *frames_find(const struct frame_owner *owner, uint64_t stack)

@@ -6,7 +6,7 @@
 
 struct commons commons_new(uint64_t job)
 {
-	return (struct commons){ job, TABLE_OF(void *) };
+	return (struct commons){ job, TABLE_OF(void *), origins_new() };
 }
 
 void *commons_object(struct commons *commons, const void *name, size_t bytes)
@@ -17,6 +17,7 @@ void *commons_object(struct commons *commons, const void *name, size_t bytes)
 void commons_free(struct commons *commons)
 {
 	table_clear(&commons->objects, free);
+	origins_free(&commons->origins);
 }
 
 void source_identify(const struct source *source, struct span *span)
@@ -40,6 +41,24 @@ struct span source_open(struct source *source, enum span_category category, cons
 	memcpy(span.place.thread_name, record->thread_name, sizeof(span.place.thread_name));
 	source_identify(source, &span);
 	return span;
+}
+
+void source_set_site(const struct source *source, struct span *span, uint64_t return_address)
+{
+	if (!return_address)
+		return;
+
+	struct origins *origins = &source->commons->origins;
+	int64_t id = origins_find(origins, return_address);
+
+	if (!id) {
+		id = origins_add(origins,
+				 (struct origin){ return_address, .time_ns = span->start_ns,
+						  .process = source->process });
+		source->timeline->sites_owed += id != 0;
+	}
+	if (id)
+		span_set(span, SPAN_SITE, id);
 }
 
 void source_backdate(const struct source *source, struct span *span)

@@ -2,6 +2,7 @@
 #ifndef LIBS_SOURCE_H
 #define LIBS_SOURCE_H
 
+#include "libs/origins.h"
 #include "model/trace.h"
 #include "util/table.h"
 
@@ -16,12 +17,14 @@ struct timeline {
 	int64_t origin_ns;
 	int64_t last_id;
 	struct request request;
+	size_t sites_owed; /* spans may name them, but the sink has yet to be told what they are */
 };
 
 /* Shared by all the decoders of a process. */
 struct commons {
 	uint64_t job; /* the same in all of its processes, where the launcher shows that; or 0 */
 	struct table objects;
+	struct origins origins;
 };
 
 struct commons commons_new(uint64_t job);
@@ -52,6 +55,9 @@ void source_identify(const struct source *source, struct span *span);
 /* A span with a new id, at the time and on the thread of `record`. */
 struct span source_open(struct source *source, enum span_category category, const char *name,
 			const struct record_header *record);
+
+/* Gives the span of a call its site, unless the address is 0 or the process has too many. */
+void source_set_site(const struct source *source, struct span *span, uint64_t return_address);
 
 /* For a span whose start was missed: it must have been open ever since records were complete. */
 void source_backdate(const struct source *source, struct span *span);

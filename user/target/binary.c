@@ -109,7 +109,21 @@ bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t 
 	return bytes;
 }
 
-void binary_list_symbols(const struct binary *binary, const char *prefix, symbol_list *symbols)
+bool binary_code_address(const struct binary *binary, uint64_t offset, uint64_t *address)
+{
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(binary->elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD && segment.p_flags & PF_X &&
+		    offset - segment.p_offset < segment.p_filesz) {
+			*address = segment.p_vaddr + offset - segment.p_offset;
+			return true;
+		}
+	return false;
+}
+
+static void list_symbols(const struct binary *binary, const char *prefix, bool only_functions,
+			 symbol_list *symbols)
 {
 	const struct binary *source = symbol_source(binary);
 	GElf_Shdr header = { 0 };
@@ -124,13 +138,24 @@ void binary_list_symbols(const struct binary *binary, const char *prefix, symbol
 		const char *name = elf_strptr(source->elf, header.sh_link, entry.st_name);
 		uint64_t available;
 
-		if (!name || entry.st_shndx == SHN_UNDEF || strncmp(name, prefix, length) != 0)
+		if (!name || entry.st_shndx == SHN_UNDEF || strncmp(name, prefix, length) != 0 ||
+		    (only_functions && GELF_ST_TYPE(entry.st_info) != STT_FUNC))
 			continue;
 		const uint8_t *bytes = binary_bytes_at(binary, entry.st_value, &available);
 
 		vector_push(symbols, { name, entry.st_value, entry.st_size,
 				       entry.st_size <= available ? bytes : NULL });
 	}
+}
+
+void binary_list_symbols(const struct binary *binary, const char *prefix, symbol_list *symbols)
+{
+	list_symbols(binary, prefix, false, symbols);
+}
+
+void binary_list_functions(const struct binary *binary, symbol_list *functions)
+{
+	list_symbols(binary, "", true, functions);
 }
 
 bool binary_find_symbol(const struct binary *binary, const char *name, struct symbol *symbol)

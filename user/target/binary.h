@@ -31,6 +31,9 @@ void binary_close(struct binary *binary);
  */
 void binary_add_debug_file(struct binary *binary, pid_t pid, const char *path);
 
+/* The same, for a file system whose root is this directory. */
+void binary_add_debug_file_under(struct binary *binary, const char *root, const char *path);
+
 /* The first section of this type after `section`, which is NULL at the start. */
 Elf_Scn *binary_next_section(const struct binary *binary, Elf_Scn *section, unsigned type,
 			     GElf_Shdr *header);
@@ -43,6 +46,8 @@ bool binary_has_section(const struct binary *binary, const char *name);
 /* Appends the symbols whose names start with `prefix`, compiler-made clones among them. */
 void binary_list_symbols(const struct binary *binary, const char *prefix, symbol_list *symbols);
 
+void binary_list_functions(const struct binary *binary, symbol_list *functions);
+
 /* Returns false unless exactly one definition has this name. */
 bool binary_find_symbol(const struct binary *binary, const char *name, struct symbol *symbol);
 
@@ -52,6 +57,9 @@ bool binary_defines(const struct binary *binary, const char *name);
 const uint8_t *binary_bytes_at(const struct binary *binary, uint64_t address, uint64_t *available);
 
 bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *offset);
+
+/* The reverse, for an offset that lies in code. */
+bool binary_code_address(const struct binary *binary, uint64_t offset, uint64_t *address);
 
 /* An instruction's address less its offset. Take it from an address to count from `code_base`. */
 uint64_t binary_code_shift(const struct binary *binary);

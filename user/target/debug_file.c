@@ -102,10 +102,9 @@ static bool try_root(struct search *search, const char *root)
 	return found;
 }
 
-void binary_add_debug_file(struct binary *binary, pid_t pid, const char *path)
+void binary_add_debug_file_under(struct binary *binary, const char *root, const char *path)
 {
 	struct search search = { .path = path };
-	char root[32];
 
 	if (binary_has_symtab(binary) && binary_has_section(binary, "debug_info"))
 		return;
@@ -113,9 +112,16 @@ void binary_add_debug_file(struct binary *binary, pid_t pid, const char *path)
 	search.link = dwelf_elf_gnu_debuglink(binary->elf, &search.crc);
 	if (search.link && strchr(search.link, '/'))
 		search.link = NULL;
-	snprintf(root, sizeof(root), "/proc/%d/root", pid);
 	if (!try_root(&search, root) && !try_root(&search, "/"))
 		return;
 	binary->debug_file = NEW(struct binary);
 	*binary->debug_file = search.found;
+}
+
+void binary_add_debug_file(struct binary *binary, pid_t pid, const char *path)
+{
+	char root[32];
+
+	snprintf(root, sizeof(root), "/proc/%d/root", pid);
+	binary_add_debug_file_under(binary, root, path);
 }

@@ -88,6 +88,9 @@ void mpi_requests_start(struct mpi_requests *requests, uint64_t handle, const st
 	span->start_ns = call->start_ns;
 	source_identify(requests->source, span);
 	span_set(span, SPAN_CALL, call->numbers[SPAN_ID]);
+	span->known &= ~(1u << SPAN_SITE);
+	if (span_has(call, SPAN_SITE))
+		span_set(span, SPAN_SITE, call->numbers[SPAN_SITE]);
 	if (strcmp(call->words[SPAN_TIMING], TIMING_HOST) == 0)
 		span_set(span, SPAN_POST_NS, call->end_ns - call->start_ns);
 	if (span_has(call, SPAN_PARENT))

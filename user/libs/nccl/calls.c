@@ -141,6 +141,7 @@ void nccl_calls_add(struct nccl_calls *calls, const struct nccl_call_record *rec
 	struct span span = source_open(calls->source, SPAN_API, function->name, &record->header);
 
 	nccl_describe(calls->build, &record->comm, &record->arguments, &span);
+	source_set_site(calls->source, &span, record->return_address);
 	span.place.has_arrow = true;
 	if (calls->build->base.calls_only)
 		span.words[SPAN_TIMING] = TIMING_LAUNCH;
@@ -150,7 +151,8 @@ void nccl_calls_add(struct nccl_calls *calls, const struct nccl_call_record *rec
 	bool makes_tasks = function->kind == NCCL_KIND_P2P ||
 			   (function->kind != NCCL_KIND_OTHER && record->arguments.count &&
 			    record->comm.nranks > 1);
-	struct nccl_call call = { span.numbers[SPAN_ID], record->arguments };
+	struct nccl_call call = { span.numbers[SPAN_ID], record->arguments,
+				  span.numbers[SPAN_SITE] };
 
 	if (!record->comm.address || !makes_tasks || calls->build->base.calls_only)
 		return;
@@ -178,7 +180,7 @@ const struct nccl_call *nccl_calls_claim(struct nccl_calls *calls, const struct 
 	struct pending *oldest = &waiting->pending.items[chain->first];
 
 	if (waiting->has_graphs && oldest->next_alike)
-		oldest->call.span_id = 0;
+		oldest->call.span_id = oldest->call.site = 0;
 	chain->first = oldest->next_alike;
 	if (!chain->first)
 		free(table_take(&waiting->chains, &signature));

@@ -14,6 +14,7 @@ struct nccl_calls {
 struct nccl_call {
 	int64_t span_id; /* 0 if it may be any of several that passed the same */
 	struct nccl_arguments arguments;
+	int64_t site; /* or 0 */
 };
 
 struct nccl_calls nccl_calls_new(const struct nccl_build *build, struct source *source);

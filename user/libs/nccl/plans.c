@@ -110,6 +110,8 @@ static struct span describe_task(struct nccl_plans *plans, const struct nccl_pla
 	span.place.has_arrow = true;
 	if (call && call->span_id)
 		span_set(&span, SPAN_CALL, call->span_id);
+	if (call && call->site)
+		span_set(&span, SPAN_SITE, call->site);
 	if (call) {
 		arguments.count = call->arguments.count;
 		arguments.dtype = call->arguments.dtype;

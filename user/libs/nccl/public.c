@@ -5,6 +5,7 @@
 
 #include "libs/nccl/abi.h"
 #include "libs/nccl/names.h"
+#include "libs/nccl/wrappers.h"
 #include "target/machine.h"
 
 /* Every version from 2.18 to this one is known to keep commHash just before its rank. */
@@ -75,6 +76,7 @@ bool nccl_examine_public(const struct binary *binary, struct nccl_build *build)
 	nccl_abi_clear(&build->abi);
 	number_constants(build->abi.constants);
 	find_members(binary, build->version, &build->abi.layout);
+	nccl_find_wrappers(binary, build);
 	for (enum nccl_api api = 0; api < NCCL_APIS; api++)
 		add_function(binary, api, build);
 	return build->base.site_count;

@@ -12,10 +12,10 @@
 
 #include <string.h>
 
+#include "libs/nccl/wrappers.h"
 #include "target/machine.h"
 #include "util/pretend.h"
 
-#define ENQUEUE "_Z16ncclEnqueueCheckP8ncclInfo"
 #define START_TASKS "_Z27ncclProfilerStartTaskEventsP14ncclKernelPlan"
 #define PREPARE "_Z17ncclLaunchPrepareP8ncclComm"
 #define ADD_BALANCED "_ZL16addCBDCollToPlanP8ncclCommP14ncclKernelPlaniP8ncclInfoPi"
@@ -98,6 +98,16 @@ static bool add_entry(const struct binary *binary, const char *name, uint8_t kin
 	return binary_find_symbol(binary, name, &function) &&
 	       build_add_site(&build->base, binary, machine_entry_site(&function), kind,
 			      DETAIL_COLL);
+}
+
+/* The way to the program's frame starts from this function's return address. */
+static bool add_enqueue(const struct binary *binary, struct nccl_build *build)
+{
+	struct symbol function;
+
+	return binary_find_symbol(binary, NCCL_ENQUEUE_FUNCTION, &function) &&
+	       build_add_site(&build->base, binary, machine_entry_site_with_stack(&function),
+			      NCCL_SITE_CALL, DETAIL_COLL);
 }
 
 /* Returns 0 if the hook is missing. A clone, with a dot in its name, may take other arguments. */
@@ -229,7 +239,7 @@ static bool add_detail(const struct binary *binary, enum detail detail, struct n
 								   : STEPS;
 
 	if (detail == DETAIL_COLL)
-		return add_entry(binary, ENQUEUE, NCCL_SITE_CALL, build) &&
+		return add_enqueue(binary, build) &&
 		       (form == EARLY ? add_early_launch(binary, build)
 				      : add_entry(binary, START_TASKS, NCCL_SITE_PLAN, build));
 	if (detail == DETAIL_PROXY && form == EARLY)
@@ -243,6 +253,7 @@ static bool add_detail(const struct binary *binary, enum detail detail, struct n
 
 bool nccl_find_sites(const struct binary *binary, enum detail detail, struct nccl_build *build)
 {
+	nccl_find_wrappers(binary, build);
 	for (enum detail next = DETAIL_COLL; next <= detail; next++) {
 		size_t before = build->base.site_count;
 
