@@ -172,6 +172,8 @@ static void decode_records(struct capture *capture)
 		else if (tap->phase == TAP_LIVE)
 			tap_tick(tap, now_ns);
 	}
+	targets_describe_sites(targets);
+	warn_of_omissions(capture);
 	targets_retire(targets);
 }
 
@@ -192,6 +194,11 @@ bool capture_poll(struct capture *capture, int timeout_ms, bool decode)
 int64_t capture_elapsed_ns(const struct capture *capture)
 {
 	return clock_ns(CLOCK_MONOTONIC) - capture->timeline.origin_ns;
+}
+
+size_t capture_sites_owed(const struct capture *capture)
+{
+	return capture->timeline.sites_owed;
 }
 
 struct trace_end capture_totals(const struct capture *capture, const char *reason)
@@ -224,6 +231,9 @@ static void conclude_at(struct capture *capture, const char *reason, int64_t end
 			tap_end(tap, tap->phase == TAP_LIVE ? end_ns
 							    : MIN(tap->window.until_ns, end_ns));
 		}
+	targets_describe_sites(&capture->targets);
+	warn_of_omissions(capture);
+	call_sites_settle(&capture->targets.sites);
 	end.time_ns = end_ns - capture->timeline.origin_ns;
 	sink_deliver(&capture->timeline.sink, (struct event){ EVENT_END, .end = &end });
 }

@@ -34,6 +34,9 @@ bool capture_poll(struct capture *capture, int timeout_ms, bool decode);
 
 int64_t capture_elapsed_ns(const struct capture *capture);
 
+/* How many call sites that spans may name have yet to be described. */
+size_t capture_sites_owed(const struct capture *capture);
+
 /* The end event that the capture would have now. */
 struct trace_end capture_totals(const struct capture *capture, const char *reason);
 
