@@ -20,6 +20,7 @@ struct recording {
 	struct capture *capture;
 	struct trace_store store;
 	struct summary summary;
+	struct trace_end full_at; /* has a reason once the trace has reached its size */
 	bool shows_progress;
 	pid_t saver; /* is writing out the recent past */
 	bool a_save_failed;
@@ -62,22 +63,30 @@ static void raise_file_limit(void)
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-static void end_full_trace(struct recording *recording)
+/* A full trace still takes the call sites of its spans, and ends when none is owed. */
+static void store_when_full(struct recording *recording, struct event event)
 {
-	struct trace_end end = capture_totals(recording->capture, REASON_MAX_SIZE);
-
-	end.time_ns = recording->store.writer.latest_ns;
-	store_add(&recording->store, (struct event){ EVENT_END, .end = &end });
-	say("the trace has reached --max-size and ends here; the summary goes on counting");
+	if (event.kind == EVENT_SITE && event.site->time_ns <= recording->full_at.time_ns)
+		store_add(&recording->store, event);
+	if (!capture_sites_owed(recording->capture))
+		store_add(&recording->store,
+			  (struct event){ EVENT_END, .end = &recording->full_at });
 }
 
 static void deliver(void *context, struct event event)
 {
 	struct recording *recording = context;
 
-	if (store_is_full(&recording->store) && event.kind != EVENT_END)
-		end_full_trace(recording);
-	store_add(&recording->store, event);
+	if (!recording->full_at.reason && event.kind != EVENT_END &&
+	    store_is_full(&recording->store, capture_sites_owed(recording->capture))) {
+		recording->full_at = capture_totals(recording->capture, REASON_MAX_SIZE);
+		recording->full_at.time_ns = recording->store.writer.latest_ns;
+		say("the trace has reached --max-size and ends here; the summary goes on counting");
+	}
+	if (recording->full_at.reason)
+		store_when_full(recording, event);
+	else
+		store_add(&recording->store, event);
 	summary_add(&recording->summary, event);
 }
 

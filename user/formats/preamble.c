@@ -47,6 +47,9 @@ FILE *preamble_stream(struct preamble *preamble, struct event event)
 
 	if (!part->stream) {
 		*part = (struct part){ .process = process, .ended_ns = INT64_MAX };
+		/* It was looked up for so long that its process has been dropped. */
+		if (event.kind == EVENT_SITE)
+			part->ended_ns = 0;
 		part->stream = must(open_memstream(&part->text, &part->length));
 	}
 	if (event.kind == EVENT_ATTACH) {
@@ -69,24 +72,31 @@ static void release(void *value)
 	free(part);
 }
 
+uint64_t preamble_bytes(const struct preamble *preamble)
+{
+	const struct part *part;
+	uint64_t bytes = 0;
+
+	table_for_each(&preamble->parts, part)
+		bytes += ftell(part->stream);
+	return bytes;
+}
+
 uint64_t preamble_trim(struct preamble *preamble, int64_t from_ns, int64_t now_ns)
 {
 	VECTOR(uint64_t) gone = { 0 };
 	struct part *part;
-	uint64_t bytes = 0;
 
 	table_for_each(&preamble->parts, part) {
 		if (part->ended_ns == UNKNOWN)
 			part->ended_ns = now_ns;
 		if (part->ended_ns <= from_ns)
 			vector_push(&gone, part->process);
-		else
-			bytes += ftell(part->stream);
 	}
 	vector_for_each(&gone, process)
 		release(table_take(&preamble->parts, process));
 	free(gone.items);
-	return bytes;
+	return preamble_bytes(preamble);
 }
 
 static void print_part(struct part *part, FILE *out)

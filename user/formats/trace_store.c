@@ -5,6 +5,7 @@
 enum {
 	/* For the longest event, a process's, and then the end. */
 	RESERVE_BYTES = STORE_LEAST_BYTES / 2,
+	USUAL_SITE_BYTES = 512,
 	MOST_UNWRITTEN_BYTES = 8 << 20,
 	WAIT_MS = 50,
 	PATIENCE_MS = 2000,
@@ -34,11 +35,20 @@ bool store_begin(struct trace_store *store, struct error *error)
 	return true;
 }
 
+/* Sites do not age, and may come when a trace is full, so they have limits of their own. */
+static bool has_room_for_site(const struct trace_store *store)
+{
+	uint64_t room = store->options.most_bytes - RESERVE_BYTES;
+
+	return store->options.last_ns ? preamble_bytes(&store->preamble) < room / 2
+				      : spool_position(store->spool) < room + RESERVE_BYTES / 2;
+}
+
 void store_add(void *context, struct event event)
 {
 	struct trace_store *store = context;
 
-	if (store->ended)
+	if (store->ended || (event.kind == EVENT_SITE && !has_room_for_site(store)))
 		return;
 	store->ended = event.kind == EVENT_END;
 	if (store->ended && store->options.last_ns) {
@@ -50,10 +60,11 @@ void store_add(void *context, struct event event)
 	trace_writer_add(&store->writer, event);
 }
 
-bool store_is_full(const struct trace_store *store)
+bool store_is_full(const struct trace_store *store, size_t sites_owed)
 {
 	return store->spool && !store->ended &&
-	       spool_position(store->spool) > store->options.most_bytes - RESERVE_BYTES;
+	       spool_position(store->spool) + sites_owed * USUAL_SITE_BYTES >
+		       store->options.most_bytes - RESERVE_BYTES;
 }
 
 static void age(struct trace_store *store, int64_t now_ns)

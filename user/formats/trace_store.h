@@ -39,8 +39,8 @@ bool store_begin(struct trace_store *store, struct error *error);
 /* A sink's function. Events after the end are ignored. */
 void store_add(void *context, struct event event);
 
-/* Whether the next event should be the end. */
-bool store_is_full(const struct trace_store *store);
+/* Whether it should take nothing more but the end, and these call sites that are yet to come. */
+bool store_is_full(const struct trace_store *store, size_t sites_owed);
 
 enum store_state { STORE_READY, STORE_CONGESTED, STORE_FAILED };
 
