@@ -65,3 +65,13 @@ def children_of(pid):
 def has_own_pid_namespace():
     """Whatever covers every process must see only those that the tests started."""
     return os.getpid() == 1
+
+
+def files_held_by(pid):
+    paths = set()
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        try:
+            paths.add(os.readlink(link))
+        except FileNotFoundError:
+            continue
+    return paths

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import signal
-from pathlib import Path
 
 import kernel
 import pytest
@@ -115,7 +114,14 @@ def test_a_library_that_is_touched_is_not_probed_twice(lab, own_copy):
     tracer = lab.attach(caller)
     os.utime(path, (1, 1))
     caller.do("import time, zlib, _decimal; time.sleep(0.5); call(1)")
-    opened = [os.path.realpath(fd) for fd in Path(f"/proc/{tracer.pid}/fd").iterdir()]
     assert len(tracer.stop().of("api")) == 1
-    # Holding it open would keep a container's mounts busy.
-    assert path.decode() not in opened
+
+
+def test_a_library_is_let_go_with_its_process(lab, own_copy):
+    """Holding it open would keep a container's mounts busy."""
+    path = own_copy(b"libnccl.so.2")
+    caller, other = lab.caller(path), lab.caller()
+    tracer = lab.attach(f"{caller.pid},{other.pid}")
+    caller.do("call(1)").kill()
+    tracer.wait_until(lambda: path.decode() not in kernel.files_held_by(tracer.pid))
+    assert len(tracer.stop().of("api")) == 1

@@ -122,24 +122,14 @@ def test_a_deleted_program_in_a_container_with_its_debug_file(lab, program):
     assert {site["object"] for _, site in calls} == {f"{stage}/copy (deleted)"}
 
 
-def files_held_by(pid):
-    paths = set()
-    for link in Path(f"/proc/{pid}/fd").iterdir():
-        try:
-            paths.add(os.readlink(link))
-        except FileNotFoundError:
-            continue
-    return paths
-
-
 def test_a_process_that_has_gone_leaves_no_file_held_even_by_an_endless_lookup(lab, program):
     copy = shutil.copy(program, lab.directory)
     job = lab.start(Process, ["sh", "-c", f"{copy} wait many; echo over; read line"])
     tracer = lab.attach(job.wait_for("^waiting"), pretend="endless-dwarf")
-    assert copy in files_held_by(tracer.pid)
+    assert copy in kernel.files_held_by(tracer.pid)
     job.send().wait_for("^over")
     tracer.wait_until(lambda: "commbpf.site" in tracer.path.read_text())
-    tracer.wait_until(lambda: copy not in files_held_by(tracer.pid))
+    tracer.wait_until(lambda: copy not in kernel.files_held_by(tracer.pid))
     assert not kernel.children_of(tracer.pid)
     assert len(calls_of(tracer.stop())) == 2001
 
@@ -166,7 +156,7 @@ def test_plug_ins_that_take_turns_at_one_address(lab, program):
     job.send()
     tracer.wait_until(lambda: "first::" in tracer.path.read_text())
     job.send()
-    tracer.wait_until(lambda: str(other) in files_held_by(tracer.pid))
+    tracer.wait_until(lambda: str(other) in kernel.files_held_by(tracer.pid))
     job.send()
     tracer.wait_until(lambda: "other::" in tracer.path.read_text())
     calls = calls_of(tracer.stop())
