@@ -1,6 +1,7 @@
 #include "formats/spool.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,9 +50,13 @@ static int write_all(int fd, const struct block *block)
 	for (size_t done = 0; done < block->length;) {
 		ssize_t bytes = write(fd, block->bytes + done, block->length - done);
 
-		if (bytes < 0)
+		/* Any process that shares the descriptor can make it non-blocking. */
+		if (bytes < 0 && errno == EAGAIN)
+			poll(&(struct pollfd){ fd, POLLOUT, 0 }, 1, -1);
+		else if (bytes < 0)
 			return errno;
-		done += bytes;
+		else
+			done += bytes;
 	}
 	return 0;
 }
