@@ -48,6 +48,9 @@ static void set_environment(const struct options *options, int rank)
 	setenv("NCCL_NET", "Socket", 1);
 	unsetenv("NCCL_COMM_ID");
 	setenv("NCCL_DEBUG", "WARN", 0);
+	/* An empty value asks for a job without the variable. */
+	if (!*(getenv("NCCL_DEBUG") ?: ""))
+		unsetenv("NCCL_DEBUG");
 	if (options->split_share)
 		setenv("NCCL_COMM_SPLIT_SHARE_RESOURCES", "1", 1);
 }
