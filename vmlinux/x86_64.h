@@ -42,6 +42,21 @@ struct task_struct {
 #define RETURN_SLOT(regs) ((regs)->sp)
 #define STACK_ARGUMENT(regs, number) ((regs)->sp + sizeof(__u64) * ((number)-REGISTER_ARGUMENTS))
 
+#define STACK_POINTER(regs) ((regs)->sp)
+
+/* A va_list. `saved` holds the registers for integers, and then those for doubles. */
+struct value_list {
+	__u32 integer_offset, double_offset;
+	__u64 others, saved;
+};
+
+#define SAVED_INTEGERS_BYTES 48
+#define SAVED_DOUBLE_BYTES 16
+#define SAVED_DOUBLES_BYTES 128
+
+/* In glibc's thread control block, the pointer to the vector of TLS blocks. */
+#define TLS_VECTOR_AT 8
+
 /* A register that calls preserve, as machine_list_stores() numbers them. */
 static __always_inline __u64 saved_register(const struct pt_regs *regs, __u32 number)
 {

@@ -10,7 +10,7 @@
 #include "target/binary.h"
 #include "unwinding.h"
 
-extern const unsigned machine_elf_type;
+extern const unsigned machine_elf_type, machine_tls_module_relocation;
 
 #define ANY_VALUE UINT64_MAX
 

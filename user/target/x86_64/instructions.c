@@ -3,6 +3,7 @@
 #include <elf.h>
 
 const unsigned machine_elf_type = EM_X86_64;
+const unsigned machine_tls_module_relocation = R_X86_64_DTPMOD64;
 
 enum { LONGEST_FUNCTION = 1 << 20 };
 
