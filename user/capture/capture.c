@@ -71,7 +71,8 @@ static void describe_absence(const struct capture *capture, struct error *error)
 	struct error titles = { "" }, pids = { "" };
 
 	for (size_t i = 0; i < library_count; i++)
-		if (!libraries[i]->companion_of)
+		if (!libraries[i]->companion_of &&
+		    library_is_wanted(libraries[i], &capture->timeline.request))
 			fail(&titles, "%s%s%s", titles.text, i ? ", " : "", libraries[i]->title);
 	vector_for_each(capture->roots, root)
 		fail(&pids, "%.200s%s%d", pids.text, *pids.text ? "," : "", *root);

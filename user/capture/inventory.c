@@ -49,7 +49,7 @@ struct inventory inventory_new(struct request request)
 	return (struct inventory){ request, TABLE_OF(struct file_key) };
 }
 
-static void examine(enum detail detail, pid_t pid, const char *path, void *findings)
+static void examine(const struct request *request, pid_t pid, const char *path, void *findings)
 {
 	struct binary binary;
 	bool is_binary = binary_open(&binary, "/proc/self/fd/0");
@@ -60,11 +60,14 @@ static void examine(enum detail detail, pid_t pid, const char *path, void *findi
 	for (size_t i = 0; i < library_count; i++) {
 		struct finding *finding = finding_for(findings, i);
 
-		finding->present = is_binary && libraries[i]->is_in(&binary);
+		finding->present = is_binary && library_is_wanted(libraries[i], request) &&
+				   libraries[i]->is_in(&binary);
 		finding->usable =
 			finding->present &&
-			libraries[i]->examine(&binary, detail, (struct build *)finding->build,
-					      &finding->refusal);
+			libraries[i]->examine(&binary, request->detail,
+					      (struct build *)finding->build, &finding->refusal);
+		if (finding->usable && libraries[i]->apply)
+			libraries[i]->apply(request, (struct build *)finding->build);
 		finding->finished = true;
 	}
 }
@@ -85,7 +88,7 @@ static struct library_file adopt(const struct library *library, const struct fin
 	return file;
 }
 
-static bool examine_in_child(file_list *found, enum detail detail, int fd, pid_t pid,
+static bool examine_in_child(file_list *found, const struct request *request, int fd, pid_t pid,
 			     const char *path)
 {
 	size_t bytes = library_count * finding_bytes();
@@ -100,7 +103,7 @@ static bool examine_in_child(file_list *found, enum detail detail, int fd, pid_t
 
 	if (!child) {
 		confine(&fd, 1, MOST_CPU_S);
-		examine(detail, pid, path, findings);
+		examine(request, pid, path, findings);
 		_exit(EXIT_SUCCESS);
 	}
 	if (child > 0)
@@ -130,8 +133,7 @@ static file_list *libraries_in(struct inventory *inventory, pid_t pid,
 					status.st_mtim.tv_nsec };
 	file_list *found = table_get(&inventory->files, &key);
 
-	if (!found &&
-	    examine_in_child(&examined, inventory->request.detail, fd, pid, mapping->path)) {
+	if (!found && examine_in_child(&examined, &inventory->request, fd, pid, mapping->path)) {
 		found = table_obtain(&inventory->files, &key, sizeof(*found));
 		*found = examined;
 	}

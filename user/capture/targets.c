@@ -89,6 +89,8 @@ static bool add_tap(struct targets *targets, struct target *target, const struct
 			    relative->process.pid, MAX_TAPS);
 	if (!probes || (!target->tap_count && !choose_ring(targets, target, error)))
 		return false;
+	if (use->file->library->upload)
+		use->file->library->upload(use->file->build, use->fd, probes->object);
 
 	struct tap *tap = targets->taps[number] = NEW(struct tap);
 	bool loaded_since_start = targets->timeline->origin_ns;

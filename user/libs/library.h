@@ -38,6 +38,8 @@ static inline const char *build_detail_name(const struct build *build)
 bool build_add_site(struct build *build, const struct binary *binary, uint64_t address,
 		    uint16_t kind, enum detail detail);
 
+struct bpf_object;
+
 struct library {
 	const char *name;
 	const char *title; /* as people write it */
@@ -61,6 +63,14 @@ struct library {
 	size_t build_bytes;
 	size_t layout_offset; /* in the build, of the value for the `layouts` map */
 
+	/* These three are optional. A library that is not wanted is neither looked for nor loaded.
+	 */
+	bool (*is_wanted)(const struct request *request);
+	/* Completes an examined build with the rest of what was asked. */
+	void (*apply)(const struct request *request, struct build *build);
+	/* Fills the BPF object's own maps from the build's open file, before each attach. */
+	void (*upload)(struct build *build, int file, const struct bpf_object *object);
+
 	/* A decoder turns one process's records into spans. It needs no privilege. */
 	void *(*decoder_new)(const struct build *build, struct source *source);
 	/* Returns false if the record shows no progress, as one from a polling loop would. */
@@ -75,6 +85,11 @@ struct library {
 	/* Only after a cut. */
 	void (*decoder_free)(void *decoder);
 };
+
+static inline bool library_is_wanted(const struct library *library, const struct request *request)
+{
+	return !library->is_wanted || library->is_wanted(request);
+}
 
 extern const struct library *const libraries[];
 extern const size_t library_count;

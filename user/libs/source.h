@@ -6,9 +6,15 @@
 #include "model/trace.h"
 #include "util/table.h"
 
+struct log_request {
+	unsigned level;		/* an enum log_level; 0 for no logs */
+	const char *subsystems; /* as in NCCL_DEBUG_SUBSYS, or NULL for each library's default */
+};
+
 /* What the user asked a capture for. */
 struct request {
 	enum detail detail;
+	struct log_request logs;
 };
 
 /* Shared by all the decoders of a capture. */
