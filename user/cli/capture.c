@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/recording.h"
 #include "formats/units.h"
+#include "libs/logs/names.h"
 
 #define DEFAULT_WAIT_NS (5 * NS_PER_S)
 #define DEFAULT_FILE_BYTES (UINT64_C(2) << 30)
@@ -16,7 +17,7 @@ struct options {
 	bool all, verbose;
 };
 
-enum { DETAIL = 0x100, ALL, WAIT, MAX_SIZE, LAST, NO_HOLD };
+enum { DETAIL = 0x100, ALL, WAIT, MAX_SIZE, LAST, NO_HOLD, LOGS };
 
 static enum detail parse_detail(const struct argp_state *state, const char *text)
 {
@@ -25,6 +26,16 @@ static enum detail parse_detail(const struct argp_state *state, const char *text
 			return detail;
 	argp_error(state, "--detail is coll, proxy or step, not '%s'", text);
 	return DETAIL_PROXY;
+}
+
+static struct log_request parse_logs(const struct argp_state *state, const char *text)
+{
+	struct log_request request;
+	struct error error;
+
+	if (!log_parse_request(text, &request, &error))
+		argp_error(state, "--logs: %s", error.text);
+	return request;
 }
 
 static int64_t parse_length_ns(const struct argp_state *state, const char *text)
@@ -74,6 +85,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	case DETAIL:
 		recording->request.detail = parse_detail(state, text);
 		break;
+	case LOGS:
+		recording->request.logs = parse_logs(state, text);
+		break;
 	case 'o':
 		recording->store.pattern = text;
 		break;
@@ -122,6 +136,9 @@ static const struct argp_option option_list[] = {
 	{ "detail", DETAIL, "LEVEL",
 	  .doc = "coll: launches only; proxy (default): with proxy ops, which time them; "
 		 "step: with every network step, and MPI's polls" },
+	{ "logs", LOGS, "LEVEL[:SUBSYS,...]",
+	  .doc = "Recover NCCL's and MSCCL++'s log lines, named as in NCCL_DEBUG and "
+		 "NCCL_DEBUG_SUBSYS: warn, or info:init,net" },
 	{ .doc = "Where to write:" },
 	{ "output", 'o', "FILE",
 	  .doc = "The trace (default: commbpf-HOST-TIME.json); %h is the host, "

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/log_echo.h"
 #include "formats/summary_formats.h"
 #include "formats/units.h"
 
@@ -21,6 +22,7 @@ struct recording {
 	struct trace_store store;
 	struct summary summary;
 	struct trace_end full_at; /* has a reason once the trace has reached its size */
+	struct log_echo *echo; /* or NULL */
 	bool shows_progress;
 	pid_t saver; /* is writing out the recent past */
 	bool a_save_failed;
@@ -88,6 +90,8 @@ static void deliver(void *context, struct event event)
 	else
 		store_add(&recording->store, event);
 	summary_add(&recording->summary, event);
+	if (recording->echo)
+		log_echo_add(recording->echo, event);
 }
 
 static bool finish_file(struct recording *recording, struct error *error)
@@ -128,6 +132,9 @@ static void save_recent_past(struct recording *recording)
 		recording->saver = 0;
 	} else if (!recording->saver) {
 		closefrom(STDERR_FILENO + 1);
+		if (recording->echo)
+			log_echo_leave(recording->echo);
+		recording->echo = NULL;
 		capture_conclude(recording->capture, "signal");
 		if (finish_file(recording, &error))
 			_exit(EXIT_SUCCESS);
@@ -192,6 +199,8 @@ static void say_start(const struct recording *recording, size_t processes)
 
 static bool run(struct recording *recording, struct error *error)
 {
+	if (recording->options->request.logs.level)
+		recording->echo = log_echo_new(recording->shows_progress ? CLEAR_LINE : "");
 	say_start(recording,
 		  capture_start(recording->capture, (struct sink){ deliver, recording }));
 	if (recording->child)
@@ -274,5 +283,7 @@ bool record(const struct recording_options *options, struct child *child, struct
 		capture_free(recording.capture);
 	store_free(&recording.store);
 	summary_free(&recording.summary);
+	if (recording.echo)
+		log_echo_finish(recording.echo, &stop_asked);
 	return done;
 }

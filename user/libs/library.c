@@ -3,13 +3,13 @@
 #include "libs/armci/armci.h"
 #include "libs/gloo/gloo.h"
 #include "libs/mpi/mpi.h"
+#include "libs/mscclpp/mscclpp.h"
+#include "libs/nccl/logs.h"
 #include "libs/nccl/nccl.h"
 
 const struct library *const libraries[] = {
-	&nccl_library,
-	&mpi_library,
-	&armci_library,
-	&gloo_library,
+	&nccl_library, &mpi_library,	 &armci_library,
+	&gloo_library, &mscclpp_library, &nccl_logs_library,
 };
 
 const size_t library_count = ARRAY_SIZE(libraries);
