@@ -8,11 +8,16 @@
 #include <unistd.h>
 
 #include "cli/log_echo.h"
+#include "diagnosis/diagnosis.h"
+#include "diagnosis/finding_formats.h"
 #include "formats/summary_formats.h"
 #include "formats/units.h"
 
 #define PROGRESS_PERIOD_NS (200 * NS_PER_MS)
 #define CLEAR_LINE "\r\033[K"
+
+/* Collectives of each rank, so that a capture's memory does not grow with its length. */
+enum { MOST_REMEMBERED = 2048 };
 
 struct recording {
 	const struct recording_options *options;
@@ -21,8 +26,9 @@ struct recording {
 	struct capture *capture;
 	struct trace_store store;
 	struct summary summary;
+	struct diagnosis diagnosis;
 	struct trace_end full_at; /* has a reason once the trace has reached its size */
-	struct log_echo *echo; /* or NULL */
+	struct log_echo *echo;	  /* or NULL */
 	bool shows_progress;
 	pid_t saver; /* is writing out the recent past */
 	bool a_save_failed;
@@ -90,6 +96,7 @@ static void deliver(void *context, struct event event)
 	else
 		store_add(&recording->store, event);
 	summary_add(&recording->summary, event);
+	diagnosis_add(&recording->diagnosis, event);
 	if (recording->echo)
 		log_echo_add(recording->echo, event);
 }
@@ -197,6 +204,16 @@ static void say_start(const struct recording *recording, size_t processes)
 	say("tracing %s%s%s", what.text, where.text, recording->child ? "" : "; Ctrl-C stops");
 }
 
+static void print_findings(struct diagnosis *diagnosis)
+{
+	diagnosis_finish(diagnosis);
+	if (diagnosis->findings.list.count)
+		fputc('\n', stderr);
+	findings_print_text(&diagnosis->findings, stderr);
+	if (diagnosis->findings.doubt)
+		fprintf(stderr, "%s\n", diagnosis->findings.doubt);
+}
+
 static bool run(struct recording *recording, struct error *error)
 {
 	if (recording->options->request.logs.level)
@@ -214,6 +231,7 @@ static bool run(struct recording *recording, struct error *error)
 	is_saving(recording, 0);
 	summary_finish(&recording->summary);
 	summary_print_text(&recording->summary, stderr);
+	print_findings(&recording->diagnosis);
 	return reason && finish_file(recording, error) &&
 	       (!recording->a_save_failed || fail(error, "an earlier file could not be written"));
 }
@@ -268,6 +286,7 @@ bool record(const struct recording_options *options, struct child *child, struct
 		.child = child,
 		.hold.socket = -1,
 		.summary = summary_new(SELECT_ALL),
+		.diagnosis = diagnosis_new(SELECT_ALL, MOST_REMEMBERED),
 		/* A command has the terminal to itself. */
 		.shows_progress = !child && isatty(STDERR_FILENO),
 	};
@@ -283,6 +302,7 @@ bool record(const struct recording_options *options, struct child *child, struct
 		capture_free(recording.capture);
 	store_free(&recording.store);
 	summary_free(&recording.summary);
+	diagnosis_free(&recording.diagnosis);
 	if (recording.echo)
 		log_echo_finish(recording.echo, &stop_asked);
 	return done;

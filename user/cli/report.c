@@ -89,7 +89,7 @@ static bool print_csv(const struct options *options, const struct summary *summa
 	return fail(error, "this view has no table '%s', only %s", options->table, names.text);
 }
 
-static bool write_page(const char *path, const struct summary *summary, const sheet_list *sheets,
+static bool write_page(const char *path, const struct viewing *viewing, const sheet_list *sheets,
 		       struct error *error)
 {
 	struct output_file output;
@@ -97,13 +97,14 @@ static bool write_page(const char *path, const struct summary *summary, const sh
 
 	if (!out)
 		return false;
-	page_print(summary, sheets, out);
+	page_print(viewing, sheets, out);
 	return output_close_stream(&output, out, error);
 }
 
-static bool print(const struct options *options, const struct summary *summary,
+static bool print(const struct options *options, const struct viewing *viewing,
 		  const sheet_list *sheets, struct error *error)
 {
+	const struct summary *summary = &viewing->summary;
 	bool is_summary = options->view == &summary_view;
 
 	if (options->input.selection.comm && !summary->rows.count)
@@ -111,7 +112,7 @@ static bool print(const struct options *options, const struct summary *summary,
 		    "shows them",
 		    options->input.selection.comm);
 	if (options->form == HTML)
-		return write_page(options->page, summary, sheets, error);
+		return write_page(options->page, viewing, sheets, error);
 	if (options->form == CSV)
 		return print_csv(options, summary, sheets, error);
 	if (is_summary)
@@ -143,7 +144,7 @@ int report_command(int argc, char **argv)
 
 	if (done) {
 		viewing_finish(&viewing, &sheets);
-		done = print(&options, &viewing.summary, &sheets, &error);
+		done = print(&options, &viewing, &sheets, &error);
 	}
 	sheets_free(&sheets);
 	viewing_free(&viewing);

@@ -48,15 +48,16 @@ void finding_explain(struct finding *finding, const char *format, ...)
 	va_end(values);
 }
 
-void findings_note(struct findings *findings, const char *format, ...)
+const char *findings_note(struct findings *findings, const char *format, ...)
 {
 	va_list values;
 
 	if (findings->notes.count == MOST_NOTES)
-		return;
+		return NULL;
 	va_start(values, format);
 	vector_push(&findings->notes, sentence(text_vformat(format, values)));
 	va_end(values);
+	return findings->notes.items[findings->notes.count - 1];
 }
 
 static int compare_findings(const void *left, const void *right)

@@ -50,7 +50,8 @@ struct finding {
 struct findings {
 	VECTOR(struct finding *) list;
 	VECTOR(char *) notes;
-	bool is_blind; /* something could be wrong that the input cannot show */
+	const char *doubt; /* the note on a wait that may be a hang, or NULL */
+	bool is_blind;	   /* something could be wrong that the input cannot show */
 	VECTOR(char *) phrases;
 };
 
@@ -61,7 +62,9 @@ struct finding *finding_new(struct findings *findings, enum finding_kind kind,
 void finding_blame(struct finding *finding, const struct seat *seat);
 
 PRINTF_LIKE(2) void finding_explain(struct finding *finding, const char *format, ...);
-PRINTF_LIKE(2) void findings_note(struct findings *findings, const char *format, ...);
+
+/* Returns the note, or NULL if there are too many. */
+PRINTF_LIKE(2) const char *findings_note(struct findings *findings, const char *format, ...);
 
 void findings_sort(struct findings *findings);
 void findings_free(struct findings *findings);

@@ -386,13 +386,15 @@ static void note_doubts(struct scene *scene, const wait_list *waits)
 	bool throughout = longest->stalled_ns > (process->until_ns - process->from_ns) / 10 * 9;
 
 	if (is_stuck(scene, longest) && longest->may_move)
-		findings_note(scene->findings,
-			      "%s, or has gone on in a way that memory does not show. A "
-			      "capture would show its calls.",
-			      phrase_wait(scene, longest));
+		scene->findings->doubt =
+			findings_note(scene->findings,
+				      "%s, or has gone on in a way that memory does not show. A "
+				      "capture would show its calls.",
+				      phrase_wait(scene, longest));
 	else if (throughout || longest->stalled_ns >= NS_PER_S)
-		findings_note(scene->findings, "At the end, %s; --stuck-after is %s.",
-			      phrase_wait(scene, longest), units_time(scene->stuck_after_ns).text);
+		scene->findings->doubt = findings_note(
+			scene->findings, "At the end, %s; --stuck-after is %s.",
+			phrase_wait(scene, longest), units_time(scene->stuck_after_ns).text);
 	scene->findings->is_blind |= throughout || (is_stuck(scene, longest) && longest->may_move);
 }
 

@@ -1,5 +1,6 @@
 #include "views/page.h"
 
+#include "diagnosis/finding_formats.h"
 #include "formats/html.h"
 #include "formats/summary_formats.h"
 #include "views/charts.h"
@@ -37,6 +38,8 @@ static const char head[] =
 
 void page_prepare(struct viewing *viewing)
 {
+	viewing->diagnosis = NEW(struct diagnosis);
+	*viewing->diagnosis = diagnosis_new(viewing->summary.selection, SIZE_MAX);
 	viewing_open(viewing, &summary_view);
 	viewing_open(viewing, &matrix_view);
 	viewing_open(viewing, &init_view);
@@ -81,13 +84,16 @@ static void print_table(FILE *out, struct sheet sheet, size_t most_rows, const c
 	print_sheet_notes(out, &sheet);
 }
 
-void page_print(const struct summary *summary, const sheet_list *sheets, FILE *out)
+void page_print(const struct viewing *viewing, const sheet_list *sheets, FILE *out)
 {
+	const struct summary *summary = &viewing->summary;
 	const struct sheet *matrix = sheet_named(sheets, "matrix");
 
 	fputs(head, out);
 	print_part(out, summary, summary_print_heading);
 	print_part(out, summary, summary_print_caveats);
+	html_element(out, "h2", "Findings");
+	findings_print_html(&viewing->diagnosis->findings, out);
 
 	print_table(out, *sheet_named(sheets, "ops"), MOST_ROWS, NULL);
 	print_part(out, summary, summary_print_notes);

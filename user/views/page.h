@@ -8,6 +8,6 @@
 void page_prepare(struct viewing *viewing);
 
 /* `sheets` are those of the finished viewing. */
-void page_print(const struct summary *summary, const sheet_list *sheets, FILE *out);
+void page_print(const struct viewing *viewing, const sheet_list *sheets, FILE *out);
 
 #endif

@@ -33,6 +33,8 @@ void viewing_add(void *context, struct event event)
 	struct viewing *viewing = context;
 
 	summary_add(&viewing->summary, event);
+	if (viewing->diagnosis)
+		diagnosis_add(viewing->diagnosis, event);
 	vector_for_each(&viewing->views, open)
 		if (open->state)
 			open->view->add(open->state, event);
@@ -41,6 +43,8 @@ void viewing_add(void *context, struct event event)
 void viewing_finish(struct viewing *viewing, sheet_list *sheets)
 {
 	summary_finish(&viewing->summary);
+	if (viewing->diagnosis)
+		diagnosis_finish(viewing->diagnosis);
 	vector_for_each(&viewing->views, open)
 		open->view->describe(open->state, &viewing->summary, sheets);
 }
@@ -50,6 +54,9 @@ void viewing_free(struct viewing *viewing)
 	vector_for_each(&viewing->views, open)
 		if (open->state)
 			open->view->destroy(open->state);
+	if (viewing->diagnosis)
+		diagnosis_free(viewing->diagnosis);
+	free(viewing->diagnosis);
 	free(viewing->views.items);
 	summary_free(&viewing->summary);
 }

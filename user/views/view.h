@@ -2,6 +2,7 @@
 #ifndef VIEWS_VIEW_H
 #define VIEWS_VIEW_H
 
+#include "diagnosis/diagnosis.h"
 #include "formats/summary_sheets.h"
 
 struct view {
@@ -31,6 +32,7 @@ struct open_view {
 struct viewing {
 	struct summary summary;
 	VECTOR(struct open_view) views;
+	struct diagnosis *diagnosis; /* or NULL */
 };
 
 /* The viewing must not move from then on. */
