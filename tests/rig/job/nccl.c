@@ -89,6 +89,8 @@ void nccl_load(const struct options *options, int rank)
 		FIND(GetVersion),
 		FIND(GetUniqueId),
 		FIND(CommInitRank),
+		FIND(CommInitRankConfig),
+		FIND(CommGetAsyncError),
 		FIND(CommSplit),
 		FIND(CommCount),
 		FIND(CommUserRank),
@@ -109,6 +111,8 @@ void nccl_load(const struct options *options, int rank)
 		.Scatter = find_recent("ncclScatter", options, NCCL_SCATTER),
 	};
 #undef FIND
+	if (options->init == INIT_SCALABLE)
+		nccl.CommInitRankScalable = find_function("ncclCommInitRankScalable");
 }
 
 void nccl_check(int error, const char *call)

@@ -6,7 +6,7 @@
 #include "fail.h"
 #include "options.h"
 
-enum { NCCL_SUM = 0 };
+enum { NCCL_SUM = 0, NCCL_IN_PROGRESS = 7 };
 
 enum {
 	NCCL_INT8 = 0,
@@ -31,6 +31,11 @@ extern struct nccl_api {
 	int (*GetVersion)(int *version);
 	int (*GetUniqueId)(struct unique_id *id);
 	int (*CommInitRank)(struct nccl_comm **comm, int ranks, struct unique_id id, int rank);
+	int (*CommInitRankConfig)(struct nccl_comm **comm, int ranks, struct unique_id id, int rank,
+				  void *config);
+	int (*CommInitRankScalable)(struct nccl_comm **comm, int ranks, int rank, int id_count,
+				    struct unique_id *ids, void *config);
+	int (*CommGetAsyncError)(struct nccl_comm *comm, int *error);
 	int (*CommSplit)(struct nccl_comm *comm, int color, int key, struct nccl_comm **part,
 			 void *config);
 	int (*CommCount)(struct nccl_comm *comm, int *ranks);

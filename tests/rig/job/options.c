@@ -28,6 +28,15 @@ static const char usage[] =
 	"  --group              put each iteration in one ncclGroupStart/End\n"
 	"  --split N            also run each iteration on one of N ncclCommSplit parts\n"
 	"  --split-share        the parts share their parent's resources\n"
+	"  --init HOW           rank (default), config or scalable (NCCL 2.23 and later):\n"
+	"                       which ncclCommInitRank function the ranks join with\n"
+	"  --nonblocking        poll for the end of that and of the split; runs no op, and\n"
+	"                       needs --init config or scalable\n"
+	"  --group-init         put each of the two in an ncclGroupStart/End\n"
+	"  --time-init          print when each of the two began and ended (CLOCK_MONOTONIC)\n"
+	"  --late-init RANK     joins --delay-ms MS after the others have begun to\n"
+	"  --late-split RANK    the same for the split\n"
+	"  --skip-init RANK     never joins\n"
 	"  --iters N            0 runs forever (5)\n"
 	"  --warmup N           unreported iterations that come first (0)\n"
 	"  --pause-ms MS        sleep after each iteration\n"
@@ -101,6 +110,16 @@ static const struct dtype *parse_dtype(const char *name)
 	reject("bad dtype: %s", name);
 }
 
+static enum init parse_init(const char *name)
+{
+	static const char *const names[INITS] = { "rank", "config", "scalable" };
+
+	for (enum init init = 0; init < INITS; init++)
+		if (!strcmp(name, names[init]))
+			return init;
+	reject("bad --init: %s", name);
+}
+
 static void parse_ops(struct options *options, const char *text)
 {
 	char *copy = strdup(text), *rest = copy;
@@ -138,7 +157,8 @@ static void validate(const struct options *o)
 	if (o->ranks % o->ranks_per_process || o->ranks_per_host % o->ranks_per_process)
 		reject("--ranks-per-process must divide --ranks and --ranks-per-host");
 	if (o->straggler >= o->ranks || o->slow_gpu >= o->ranks || o->hang >= o->ranks ||
-	    o->mismatch >= o->ranks)
+	    o->mismatch >= o->ranks || o->late_init >= o->ranks || o->late_split >= o->ranks ||
+	    o->skip_init >= o->ranks)
 		reject("a fault names a rank that does not exist");
 	if (o->size % o->dtype->bytes || o->mismatch_size % o->dtype->bytes)
 		reject("sizes of %s must be multiples of %zu", o->dtype->name, o->dtype->bytes);
@@ -148,6 +168,8 @@ static void validate(const struct options *o)
 		reject("--mismatch-size must not exceed --size");
 	if (o->split_share && !o->split)
 		reject("--split-share needs --split");
+	if (o->nonblocking && o->init == INIT_RANK)
+		reject("--nonblocking needs --init config or scalable");
 	if (o->check && o->dtype->nccl_type != NCCL_FLOAT32 && any_op_reduces(o))
 		reject("--check cannot verify %s sums: only float32 is computed", o->dtype->name);
 }
@@ -166,9 +188,12 @@ struct options parse_options(int argc, char **argv)
 		.delay_ms = 100,
 		.hang = NOBODY,
 		.mismatch = NOBODY,
+		.late_init = NOBODY,
+		.late_split = NOBODY,
+		.skip_init = NOBODY,
 		.decline_sends = -1,
 	};
-	const char *ops = op_names[ALL_REDUCE], *dtype = dtypes[0].name;
+	const char *ops = op_names[ALL_REDUCE], *dtype = dtypes[0].name, *init = "rank";
 	bool help = false;
 	const struct setting {
 		const char *name, **text;
@@ -180,6 +205,7 @@ struct options parse_options(int argc, char **argv)
 		{ "oracle", .text = &o.oracle_dir },
 		{ "op", .text = &ops },
 		{ "dtype", .text = &dtype },
+		{ "init", .text = &init },
 		{ "ranks", .number = &o.ranks },
 		{ "ranks-per-host", .number = &o.ranks_per_host },
 		{ "ranks-per-process", .number = &o.ranks_per_process },
@@ -200,6 +226,12 @@ struct options parse_options(int argc, char **argv)
 		{ "abort-ms", .number = &o.abort_ms },
 		{ "compute-ms", .number = &o.compute_ms },
 		{ "slow-gpu", .number = &o.slow_gpu },
+		{ "late-init", .number = &o.late_init },
+		{ "late-split", .number = &o.late_split },
+		{ "skip-init", .number = &o.skip_init },
+		{ "nonblocking", .flag = &o.nonblocking },
+		{ "group-init", .flag = &o.group_init },
+		{ "time-init", .flag = &o.time_init },
 		{ "group", .flag = &o.group },
 		{ "split-share", .flag = &o.split_share },
 		{ "load-late", .flag = &o.load_late },
@@ -235,6 +267,7 @@ struct options parse_options(int argc, char **argv)
 		o.ranks_per_host = o.ranks_per_process;
 	parse_ops(&o, ops);
 	o.dtype = parse_dtype(dtype);
+	o.init = parse_init(init);
 	validate(&o);
 	return o;
 }

@@ -19,6 +19,8 @@ enum op {
 	OPS
 };
 
+enum init { INIT_RANK, INIT_CONFIG, INIT_SCALABLE, INITS };
+
 enum { MAX_OPS = 32, NOBODY = -1 };
 
 extern const char *const op_names[OPS];
@@ -34,11 +36,14 @@ struct options {
 	const struct dtype *dtype;
 	enum op ops[MAX_OPS];
 	int nops;
+	enum init init;
 	long size, count, root, iterations, warmup, pause_ms, compute_ms;
 	long ranks, ranks_per_host, ranks_per_process, split;
 	long straggler, slow_gpu, delay_ms, hang, mismatch, mismatch_size, at, abort_ms;
+	long late_init, late_split, skip_init;
 	long decline_sends; /* negative for NCCL's own sockets */
 	bool group, split_share, check, load_late, gate, quiet;
+	bool nonblocking, group_init, time_init;
 };
 
 /* Exits on --help and on a command line that makes no sense. */

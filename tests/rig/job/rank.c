@@ -31,20 +31,13 @@ static void sleep_ms(long ms)
 static void join(struct rank *self)
 {
 	const struct options *options = self->options;
-	struct board *board = self->board;
 	struct nccl_comm *world, *part;
 
-	if (self->number == 0) {
-		CHECK(nccl.GetUniqueId(&board->id));
-		board->id_published = true;
-	}
-	while (!board->id_published)
-		sleep_ms(1);
-	CHECK(nccl.CommInitRank(&world, options->ranks, board->id, self->number));
+	world = join_world(options, &self->board->meeting, self->number);
 	team_init(&self->teams[self->nteams++], options, world, self->stream);
 	if (!options->split)
 		return;
-	CHECK(nccl.CommSplit(world, self->number % options->split, self->number, &part, NULL));
+	part = join_part(options, &self->board->meeting, self->number, world);
 	team_init(&self->teams[self->nteams++], options, part, self->stream);
 }
 
@@ -149,6 +142,13 @@ static void wait_at_gate(const struct options *options, struct board *board, enu
 		sleep_ms(1);
 }
 
+static _Noreturn void leave_together(struct rank *self)
+{
+	wait_at_gate(self->options, self->board, READY, 1);
+	wait_at_gate(self->options, self->board, DONE, 1);
+	_exit(0);
+}
+
 static void *run_rank(void *argument)
 {
 	struct rank *self = argument;
@@ -157,6 +157,9 @@ static void *run_rank(void *argument)
 	cpugpu_set_device(self->number % options->ranks_per_host);
 	self->stream = cpugpu_stream_create();
 	join(self);
+	/* Each of its calls would have to be polled too. */
+	if (options->nonblocking)
+		leave_together(self);
 
 	for (long i = 0; i < options->warmup; i++)
 		iterate(self, false);

@@ -4,15 +4,14 @@
 
 #include <stdatomic.h>
 
-#include "nccl.h"
+#include "join.h"
 
 /* Where the ranks wait for each other, and for the launcher if an option says so. */
 enum gate { STARTED, READY, DONE, GATES };
 
 /* Memory shared by the launcher and the ranks. */
 struct board {
-	struct unique_id id;
-	atomic_int id_published;
+	struct meeting meeting;
 	atomic_int arrivals[GATES]; /* counts ranks */
 	atomic_bool open[GATES];
 };
