@@ -23,6 +23,7 @@ struct pid {
 } __attribute__((preserve_access_index));
 
 struct task_struct {
+	unsigned int ptrace;
 	struct pid *thread_pid;
 	struct thread_struct thread;
 } __attribute__((preserve_access_index));

@@ -125,6 +125,10 @@ static void take_up(struct targets *targets, struct target *target, const struct
 		    known->library == file->library)
 			return;
 	vector_push(&target->files, { use->device, use->inode, file->library });
+	/* Classic probes are slow to remove, and a job that was running has most likely started. */
+	if (file->build && file->library->is_for_startup && !targets->timeline->origin_ns &&
+	    !kernel_uses_multi(&targets->kernel))
+		return;
 	if (file->build && !add_tap(targets, target, use, &error))
 		*omission(targets) = error;
 	else if (file->refusal && !file->mentioned)

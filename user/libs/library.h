@@ -50,6 +50,7 @@ struct library {
 	 * apart.
 	 */
 	const struct library *companion_of;
+	bool is_for_startup;
 
 	/* The BPF object: a program `probe`, the maps of tap.bpf.h and a map `layouts`. */
 	const void *(*probes)(size_t *bytes);

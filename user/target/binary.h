@@ -73,6 +73,9 @@ bool binary_function_around(const struct binary *binary, uint64_t address, struc
 /* A pointer that the loader sets to this symbol, in whichever file that turns out to be; or 0. */
 uint64_t binary_slot_for(const struct binary *binary, const char *name);
 
+/* Some linkers give a function one for its address and another for calls of it. */
+uint64_t binary_other_slot_for(const struct binary *binary, const char *name, uint64_t slot);
+
 /* The function of this file that the loader puts in such a pointer, or 0. */
 uint64_t binary_slot_target(const struct binary *binary, uint64_t slot);
 

@@ -4,7 +4,8 @@
 
 #include "target/binary.h"
 
-/* Finds one by the address that it fills in or, if `name` is not NULL, by its symbol. */
+/* Finds one by the address that it fills in or, if `name` is not NULL, by its symbol and any other
+ * address. */
 static bool find_relocation(const struct binary *binary, uint64_t slot, const char *name,
 			    GElf_Rela *entry, GElf_Sym *symbol)
 {
@@ -18,7 +19,8 @@ static bool find_relocation(const struct binary *binary, uint64_t slot, const ch
 		if (!gelf_getshdr(table, &table_header))
 			continue;
 		for (int i = 0; data && gelf_getrela(data, i, entry); i++) {
-			if (name ? !GELF_R_SYM(entry->r_info) : entry->r_offset != slot)
+			if (name ? !GELF_R_SYM(entry->r_info) || entry->r_offset == slot
+				 : entry->r_offset != slot)
 				continue;
 			if (!gelf_getsym(symbols, GELF_R_SYM(entry->r_info), symbol))
 				*symbol = (GElf_Sym){ 0 };
@@ -50,6 +52,14 @@ uint64_t binary_slot_for(const struct binary *binary, const char *name)
 	GElf_Sym symbol;
 
 	return find_relocation(binary, 0, name, &entry, &symbol) ? entry.r_offset : 0;
+}
+
+uint64_t binary_other_slot_for(const struct binary *binary, const char *name, uint64_t slot)
+{
+	GElf_Rela entry;
+	GElf_Sym symbol;
+
+	return find_relocation(binary, slot, name, &entry, &symbol) ? entry.r_offset : 0;
 }
 
 const char *binary_string_in(const struct binary *binary, const struct symbol *array, size_t index)
