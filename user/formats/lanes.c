@@ -3,6 +3,7 @@
  * orders lanes by tid, so tids are chosen to make a process read from cause to effect:
  *
  *   calls                 for each calling thread and library; then those made within another
+ *   start-up, its phases  for each calling thread and library, level by level
  *   groups, tasks         for each communicator
  *   ch0 send, its steps   for each proxy thread, channel and direction; then the same for p2p
  *   idle, sleep, append   for each proxy thread
@@ -21,6 +22,7 @@
 enum {
 	PROCESS_TIDS = 1000000,
 	FIRST_INNER_TID = 500,
+	FIRST_STARTUP_TID = 900,
 	FIRST_COMM_TID = 1000,
 	COMM_TIDS = 300,
 	FIRST_PROXY_TID = 10000,
@@ -36,7 +38,7 @@ enum {
 /* In a wider bundle, the search for a free lane starts at the last that was used. */
 enum { MOST_LANES_TRIED = 64 };
 
-enum role { CALLS, GROUPS, LAUNCHED_GROUPS, TASKS, LAUNCHES, OPS, STEPS, CONTROL };
+enum role { CALLS, GROUPS, LAUNCHED_GROUPS, TASKS, LAUNCHES, OPS, STEPS, CONTROL, STARTUP };
 
 struct bundle_key {
 	uint64_t owner; /* a thread or a communicator */
@@ -88,6 +90,8 @@ static enum role role_of(const struct span *span)
 		return STEPS;
 	case SPAN_CTRL:
 		return CONTROL;
+	case SPAN_INIT:
+		return STARTUP;
 	default:
 		return CALLS;
 	}
@@ -101,11 +105,11 @@ static struct bundle_key key_of(const struct span *span)
 	if (belongs_to_comm(role)) {
 		key.owner = span->numbers[SPAN_COMM];
 		key.part = span->numbers[SPAN_RANK];
-	} else if (span->place.on_thread) {
+	} else if (span->place.on_thread || role == STARTUP) {
 		key.owner = span->place.tid;
 		memcpy(&key.part, span->words[SPAN_LIB],
 		       strnlen(span->words[SPAN_LIB], sizeof(key.part)));
-		key.slot = span_has(span, SPAN_PARENT);
+		key.slot = role == STARTUP ? span->place.slot : span_has(span, SPAN_PARENT);
 	} else {
 		key.owner = span->place.tid;
 		key.part = span->numbers[SPAN_CHANNEL];
@@ -138,6 +142,8 @@ static uint32_t place_in_process(struct lanes *lanes, const struct bundle_key *k
 
 	if (key->role == CALLS)
 		return key->slot ? FIRST_INNER_TID : 1;
+	if (key->role == STARTUP)
+		return FIRST_STARTUP_TID + key->slot * SLOT_TIDS;
 	if (belongs_to_comm(key->role))
 		return FIRST_COMM_TID + ordinal_of(lanes, key) % COMMS * COMM_TIDS +
 		       in_comm[key->role];
@@ -158,6 +164,7 @@ static void name_lane(const struct bundle_key *key, const struct span *span, siz
 						  [TASKS] = "coll, p2p",
 						  [LAUNCHED_GROUPS] = "launched groups",
 						  [LAUNCHES] = "launches" };
+	static const char *const levels[] = { "start-up", "phases", "sub-phases" };
 	const char *direction = key->sends ? "send" : "recv", *kind = key->p2p ? " p2p" : "";
 	char role[40], more[24] = "", thread[THREAD_NAME_BYTES];
 
@@ -176,6 +183,9 @@ static void name_lane(const struct bundle_key *key, const struct span *span, siz
 		snprintf(role, sizeof(role), "ch%u%s %s", key->part, kind, direction);
 	else if (key->role == STEPS)
 		snprintf(role, sizeof(role), "ch%u%s %s steps", key->part, kind, direction);
+	else if (key->role == STARTUP)
+		snprintf(role, sizeof(role), "%s %s", span->words[SPAN_LIB],
+			 levels[MIN(key->slot, 2)]);
 	else if (span->place.on_thread)
 		snprintf(role, sizeof(role), "%s%s calls", key->slot ? "inner " : "",
 			 span->words[SPAN_LIB]);
