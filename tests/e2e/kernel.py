@@ -31,8 +31,9 @@ def descriptors_of(process):
 
 
 def hits(tracer):
-    [count] = re.findall(r"^run_cnt:\s+(\d+)", descriptors_of(tracer), re.M)
-    return int(count)
+    counts = re.findall(r"^run_cnt:\s+(\d+)", descriptors_of(tracer), re.M)
+    assert counts
+    return sum(map(int, counts))
 
 
 def heap_bytes(process):

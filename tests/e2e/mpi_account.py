@@ -53,7 +53,7 @@ def trace_from_the_gate(lab, mpi, ranks, *command, options=()):
 
 def spans_of(trace, rank):
     spans = [span for span in trace.spans if trace.processes[span.pid].get("world_rank") == rank]
-    return sorted(spans, key=lambda span: (span.start, span.id))
+    return sorted((s for s in spans if s.cat != "init"), key=lambda span: (span.start, span.id))
 
 
 def as_in_the_account(span):

@@ -186,7 +186,7 @@ def test_a_declined_send_fires_no_probe(lab, declined):
 @pytest.mark.parametrize("pretend", ["", "no-uprobe-multi"])
 def test_a_probe_that_fires_without_progress_is_removed(lab, newest_nccl, pretend):
     job = lab.job(newest_nccl, "--size 1K --iters 0 --check --decline-sends 30000")
-    reference = lab.attach(job)
+    reference = lab.attach(job, pretend=pretend)
     without_steps = kernel.code_of(job.rank_pids[0], newest_nccl)
     reference.stop()
 
