@@ -97,6 +97,11 @@ static enum role role_of(const struct span *span)
 	}
 }
 
+static const char *lib_of(const struct span *span)
+{
+	return span->words[SPAN_LIB] ?: "";
+}
+
 static struct bundle_key key_of(const struct span *span)
 {
 	enum role role = role_of(span);
@@ -107,8 +112,7 @@ static struct bundle_key key_of(const struct span *span)
 		key.part = span->numbers[SPAN_RANK];
 	} else if (span->place.on_thread || role == STARTUP) {
 		key.owner = span->place.tid;
-		memcpy(&key.part, span->words[SPAN_LIB],
-		       strnlen(span->words[SPAN_LIB], sizeof(key.part)));
+		memcpy(&key.part, lib_of(span), strnlen(lib_of(span), sizeof(key.part)));
 		key.slot = role == STARTUP ? span->place.slot : span_has(span, SPAN_PARENT);
 	} else {
 		key.owner = span->place.tid;
@@ -184,11 +188,9 @@ static void name_lane(const struct bundle_key *key, const struct span *span, siz
 	else if (key->role == STEPS)
 		snprintf(role, sizeof(role), "ch%u%s %s steps", key->part, kind, direction);
 	else if (key->role == STARTUP)
-		snprintf(role, sizeof(role), "%s %s", span->words[SPAN_LIB],
-			 levels[MIN(key->slot, 2)]);
+		snprintf(role, sizeof(role), "%s %s", lib_of(span), levels[MIN(key->slot, 2)]);
 	else if (span->place.on_thread)
-		snprintf(role, sizeof(role), "%s%s calls", key->slot ? "inner " : "",
-			 span->words[SPAN_LIB]);
+		snprintf(role, sizeof(role), "%s%s calls", key->slot ? "inner " : "", lib_of(span));
 	else
 		snprintf(role, sizeof(role), "%s",
 			 key->role == CALLS ? "calls"
