@@ -1,0 +1,195 @@
+"""Plants a fault in a real job, looks at it in one of commbpf's ways, and gives the findings."""
+
+import dataclasses
+import os
+import re
+import signal
+import socket
+import time
+
+import mpi_account
+from harness import JOB, Job, Process, commbpf, strict_json
+from mpi_builds import DEBIAN_OPEN_MPI
+
+WORKLOAD = mpi_account.WORKLOADS / "faults.py"
+DEBIAN_PYTHON = "/usr/bin/python3"
+
+# What each fault should be called. A fault of two ranks names both.
+KINDS = {
+    "hang": "hang",
+    "hang-in-part": "hang",
+    "init": "hang",
+    "stop": "hang",
+    "exit": "exited",
+    "op": "mismatch",
+    "count": "mismatch",
+    "type": "mismatch",
+    "root": "mismatch",
+    "cycle": "deadlock",
+    "order": "deadlock",
+    "order-async": "deadlock",
+}
+
+RIG_FAULTS = {
+    "hang": "--hang {} --at 3",
+    "op": "--mismatch {} --at 3",
+    "count": "--mismatch {} --mismatch-size 64K --at 3",
+    "order": "--reorder {} --at 3 --sync-each",
+    "order-async": "--reorder {} --at 3",
+    "init": "--skip-init {}",
+    "computing": "--compute-ms 300",
+    "idle": "--pause-ms 600000",
+}
+
+
+@dataclasses.dataclass
+class Case:
+    """`start` leaves the job healthy, unless the fault is in its start-up."""
+
+    fault: str
+    culprit: int
+    ranks: int = 4
+    pids: list = None
+
+    def signal_culprit(self):
+        how = {"stop": signal.SIGSTOP, "exit": signal.SIGKILL}.get(self.fault)
+        if how:
+            os.kill(self.pids[self.culprit], how)
+
+
+@dataclasses.dataclass
+class OnRig(Case):
+    nccl: object = None
+    shape: str = ""
+    algo: str = "Ring"
+
+    def start(self, lab):
+        fault = RIG_FAULTS.get(self.fault, "").format(self.culprit)
+        arguments = f"--ranks {self.ranks} --size 256K --iters 0 --pause-ms 10 {self.shape} {fault}"
+        command = [JOB, "--lib", self.nccl.path, "--gate", *arguments.split()]
+        self.job = lab.start(Job, command, env=os.environ | {"NCCL_ALGO": self.algo})
+        self.job.wait_for("stays out" if self.fault == "init" else "^ready$")
+        self.pids = self.job.rank_pids
+
+    def strike(self):
+        if self.fault != "init":
+            self.job.release().run_on(1 if self.fault in ("idle", "computing") else 3)
+        # The launcher would end the other ranks at once.
+        if self.fault == "exit":
+            os.kill(self.job.pid, signal.SIGSTOP)
+        self.signal_culprit()
+
+    def end(self):
+        self.job.kill()
+
+
+@dataclasses.dataclass
+class InPython(Case):
+    library: str = "mpi"
+
+    def start(self, lab):
+        self.directory = lab.directory / f"job{next(lab.serial)}"
+        self.directory.mkdir()
+        command = [DEBIAN_PYTHON, WORKLOAD, self.library, self.fault, self.culprit]
+        if self.library == "mpi":
+            command = [*DEBIAN_OPEN_MPI.launcher(self.ranks), *command]
+            self.launched = [lab.start(Process, command, cwd=self.directory)]
+        else:
+            self.launched = [
+                lab.start(Process, command, cwd=self.directory, env=environment)
+                for environment in self.torch_environments()
+            ]
+        if self.fault == "init":
+            self.wait_for_all("at fault", 1)
+            self.pids = [process.pid for process in self.launched]
+            return
+        self.wait_for_all("at start", self.ranks)
+        found = dict(re.findall(r"rank (\d+) pid (\d+)", self.output()))
+        self.pids = [int(found[str(rank)]) for rank in range(self.ranks)]
+
+    def torch_environments(self):
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            port = server.getsockname()[1]
+        shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": self.ranks}
+        shared |= {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": 1}
+        shared = os.environ | {name: str(value) for name, value in shared.items()}
+        return [shared | {"RANK": str(rank)} for rank in range(self.ranks)]
+
+    def output(self):
+        return "".join(process.output for process in self.launched)
+
+    def wait_for_all(self, text, count):
+        self.launched[0].wait_until(lambda: self.output().count(text) >= count)
+
+    def strike(self):
+        time.sleep(0.2)
+        if self.fault == "stop":
+            self.signal_culprit()
+        elif self.fault not in ("none", "computing", "init"):
+            (self.directory / "strike").touch()
+            self.wait_for_all("at fault", self.ranks - 1)
+
+    def end(self):
+        for pid in self.pids:
+            if os.path.exists(f"/proc/{pid}"):
+                os.kill(pid, signal.SIGKILL)
+        for process in self.launched:
+            process.kill()
+
+
+def as_option(pids):
+    return ",".join(map(str, pids))
+
+
+def diagnose(*arguments, **options):
+    result = commbpf("diagnose", "--json", *arguments, **options)
+    assert result.stderr == ""
+    return result.returncode, strict_json(result.stdout)
+
+
+def by_capture(lab, case, stuck_after, nodes=1):
+    """Attached before the fault, with a commbpf for each node."""
+    share = case.ranks // nodes
+    groups = [case.pids[first : first + share] for first in range(0, case.ranks, share)]
+    tracers = [lab.attach(as_option(pids)) for pids in groups]
+    case.strike()
+    time.sleep(stuck_after * 1.5)
+    for tracer in tracers:
+        tracer.popen.send_signal(signal.SIGINT)
+    return diagnose(*(tracer.wait().path for tracer in tracers), "--stuck-after", stuck_after)
+
+
+def by_status(lab, case, stuck_after):
+    case.strike()
+    time.sleep(0.3)
+    result = commbpf("status", "--json", "-p", as_option(case.pids), "--stuck-after", stuck_after)
+    return result.returncode, strict_json(result.stdout)
+
+
+def by_snapshots(lab, case, stuck_after):
+    """Two nodes, one after the other, joined on stdin."""
+    case.strike()
+    time.sleep(0.3)
+    halves = case.pids[: case.ranks // 2], case.pids[case.ranks // 2 :]
+    options = "-o", "-", "--stuck-after", stuck_after
+    snapshots = [commbpf("status", "-p", as_option(pids), *options).stdout for pids in halves]
+    return diagnose("-", input="".join(snapshots))
+
+
+def by_late_capture(lab, case, stuck_after):
+    case.strike()
+    time.sleep(0.3)
+    tracer = lab.attach(as_option(case.pids), "-d", stuck_after * 1.5).wait()
+    return diagnose(tracer.path, "--stuck-after", stuck_after)
+
+
+def examine(lab, case, look, stuck_after=1.0, **options):
+    case.start(lab)
+    try:
+        return look(lab, case, stuck_after, **options)
+    finally:
+        case.end()
+
+
+def named(finding):
+    return sorted(process["world_rank"] for process in finding["processes"])

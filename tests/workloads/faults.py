@@ -1,0 +1,95 @@
+"""usage: faults.py mpi|gloo FAULT CULPRIT. Loops until the file `strike` exists, and then errs.
+
+Each turn is a collective on the world and one on the ranks of the same parity.
+"""
+
+import array
+import os
+import signal
+import sys
+import time
+
+library, fault, culprit = sys.argv[1], sys.argv[2], int(sys.argv[3])
+
+
+class Mpi:
+    def __init__(self):
+        from mpi4py import MPI
+
+        self.world = MPI.COMM_WORLD
+        self.rank, self.size = self.world.rank, self.world.size
+        self.part = self.world.Split(self.rank % 2)
+
+    def allreduce(self, group, value=0, count=64, whole=False):
+        data = array.array("i" if whole else "f", [value] * count)
+        total = data[:]
+        group.Allreduce(data, total)
+        return total[0]
+
+    def broadcast(self, root, count=64):
+        self.world.Bcast(array.array("f", [0] * count), root)
+
+    def receive(self, peer):
+        self.world.Recv(array.array("f", [0]), peer)
+
+
+class Gloo:
+    def __init__(self):
+        import torch
+        import torch.distributed as dist
+
+        dist.init_process_group("gloo")
+        self.torch, self.dist, self.world = torch, dist, None
+        self.rank, self.size = dist.get_rank(), dist.get_world_size()
+        self.part = [dist.new_group(range(odd, self.size, 2)) for odd in (0, 1)][self.rank % 2]
+
+    def allreduce(self, group, value=0, count=64, whole=False):
+        kind = self.torch.int32 if whole else self.torch.float32
+        data = self.torch.full([count], value, dtype=kind)
+        self.dist.all_reduce(data, group=group)
+        return data[0].item()
+
+    def broadcast(self, root, count=64):
+        self.dist.broadcast(self.torch.zeros(count), root)
+
+    def receive(self, peer):
+        self.dist.recv(self.torch.zeros(1), peer)
+
+
+def stay():
+    while True:
+        signal.pause()
+
+
+if fault == "init" and os.environ["RANK"] == str(culprit):
+    import torch  # noqa: F401
+
+    print(f"rank {culprit} pid {os.getpid()} at start\nrank {culprit} at fault", flush=True)
+    stay()
+
+job = Mpi() if library == "mpi" else Gloo()
+errs = job.rank == culprit
+job.allreduce(job.part)
+print(f"rank {job.rank} pid {os.getpid()} at start", flush=True)
+while not job.allreduce(job.world, int(os.path.exists("strike"))):
+    job.allreduce(job.part)
+    time.sleep(0.3 if fault == "computing" else 0.01)
+print(f"rank {job.rank} at fault", flush=True)
+
+if fault == "idle" or (errs and fault in ("hang", "hang-in-part")):
+    stay()
+if errs and fault == "exit":
+    os.kill(os.getpid(), signal.SIGKILL)
+if fault == "cycle" and job.rank in (culprit, (culprit + 1) % job.size):
+    job.receive((culprit + 1) % job.size if errs else culprit)
+if fault == "hang-in-part" or (fault == "order" and not errs):
+    job.allreduce(job.part)
+if fault == "root":
+    job.broadcast(culprit if errs else (culprit + 1) % job.size)
+if errs and fault == "op":
+    job.broadcast((culprit + 1) % job.size)
+job.allreduce(
+    job.world, count=32 if errs and fault == "count" else 64, whole=errs and fault == "type"
+)
+job.allreduce(job.part)
+stay()
