@@ -3,12 +3,12 @@
 
 enum { COMM = 0xc0de, NO_PROCESS = -2 };
 
-struct member {
+struct claim {
 	int rank, nranks, world_rank;
 };
 
 /* Each member is a process of its own, which is described after its membership. */
-static void check_members(const struct member *list, size_t count, const char *expected)
+static void check_members(const struct claim *list, size_t count, const char *expected)
 {
 	struct members members = members_new();
 
@@ -46,34 +46,34 @@ TEST(world_ranks_are_written_as_runs_and_strides)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct member list[8];
+		struct claim list[8];
 
 		for (int rank = 0; rank < cases[i].count; rank++)
 			list[rank] =
-				(struct member){ rank, cases[i].count, cases[i].world_ranks[rank] };
+				(struct claim){ rank, cases[i].count, cases[i].world_ranks[rank] };
 		check_members(list, cases[i].count, cases[i].text);
 	}
 }
 
 TEST(one_rank_on_each_of_64_nodes_is_one_stride)
 {
-	struct member list[64];
+	struct claim list[64];
 
 	for (int rank = 0; rank < 64; rank++)
-		list[rank] = (struct member){ rank, 64, 8 * rank };
+		list[rank] = (struct claim){ rank, 64, 8 * rank };
 	check_members(list, 64, "0-504:8");
 }
 
 TEST(a_rank_may_be_seen_twice)
 {
-	check_members((struct member[]){ { 0, 2, 4 }, { 1, 2, 5 }, { 0, 2, 4 } }, 3, "4-5");
+	check_members((struct claim[]){ { 0, 2, 4 }, { 1, 2, 5 }, { 0, 2, 4 } }, 3, "4-5");
 }
 
 TEST(members_are_unknown_unless_each_rank_is_a_different_world_rank)
 {
 	static const struct {
 		size_t count;
-		struct member list[3];
+		struct claim list[3];
 	} cases[] = {
 		{ 2, { { 1, 3, 1 }, { 2, 3, 2 } } },		  /* the first is missing */
 		{ 2, { { 0, 3, 0 }, { 2, 3, 2 } } },		  /* the middle one */

@@ -7,6 +7,8 @@
 #include "diagnosis/hang_wording.h"
 #include "formats/units.h"
 
+#include <math.h>
+
 /* An exit is noticed up to a scan late, and a launcher's signal reaches ranks one by one. */
 #define EXIT_LEAD_NS (250 * NS_PER_MS)
 #define SAME_EXIT_NS (60 * NS_PER_MS)
@@ -169,7 +171,7 @@ static void explain_by_mismatch(struct scene *scene, struct wait *wait)
 static void find_exit(struct scene *scene, struct wait *wait)
 {
 	actor_list dead = { 0 }, first = { 0 };
-	double first_ns = INT64_MAX;
+	double first_ns = INFINITY;
 
 	if (wait->is_explained || (wait->comm && !wait->comm->is_selected) ||
 	    (wait->kind == FOR_ANYONE && !is_open(scene, wait)))
