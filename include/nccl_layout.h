@@ -115,7 +115,50 @@ enum {
 	X(connection_owner,   "ncclProxyConnection", "tpLocalRank", 4, 18, NOW) \
 	X(connection_net,     "ncclProxyConnection", "transportResources", 8, 18, 22) \
 	X(net_send_peer,      "sendNetResources", "tpRemoteRank", 4, 19, 22) \
-	X(net_recv_peer,      "recvNetResources", "tpRemoteRank", 4, 19, 22)
+	X(net_recv_peer,      "recvNetResources", "tpRemoteRank", 4, 19, 22) \
+	NCCL_STATE_FIELDS(X)
+
+/* Only for reading a process's state. A build that lacks one of these is still traced. */
+#define NCCL_STATE_FIELDS(X) \
+	X(comm_init_result,   "ncclComm", "initState", 4, 18, NOW) \
+	X(comm_result,        "ncclComm", "asyncResult", 4, 18, NOW) \
+	X(comm_abort_flag,    "ncclComm", "abortFlag", 8, 18, NOW) \
+	X(comm_finalizing,    "ncclComm", "finalizeCalled", 1, 18, NOW) \
+	X(comm_local_ranks,   "ncclComm", "localRanks", 4, 18, NOW) \
+	X(comm_activity,      "ncclComm", "opCount", 8, 18, NOW) \
+	X(comm_uploaded,      "ncclComm", "collOpCount", 8, 24, 25) \
+	X(comm_captures,      "ncclComm", "persistentRefs", 4, 18, 25) \
+	X(comm_shares,        "ncclComm", "config.splitShare", 4, 18, 25) \
+	X(comm_name,          "ncclComm", "config.commName", 8, 27, NOW) \
+	X(shared_users,       "ncclSharedResources", "refCount", 4, 18, NOW) \
+	X(shared_maker,       "ncclSharedResources", "owner", 8, 18, NOW) \
+	X(proxy_active,       "ncclProxyState", "progressState.active", 8, 18, NOW) \
+	X(proxy_spare,        "ncclProxyState", "progressState.pool", 8, 18, NOW) \
+	X(proxy_result,       "ncclProxyState", "asyncResult", 4, 20, NOW) \
+	X(batch_next,         "ncclProxyArgs", "next", 8, 18, NOW) \
+	X(batch_count,        "ncclProxyArgs", "nsubs", 4, 18, NOW) \
+	X(batch_state,        "ncclProxyArgs", "state", 4, 18, NOW) \
+	X(batch_func,         "ncclProxyArgs", "coll", 1, 20, NOW) \
+	X(batch_pattern,      "ncclProxyArgs", "pattern", 1, 18, 19) \
+	X(batch_dtype,        "ncclProxyArgs", "dtype", 1, 18, NOW) \
+	X(batch_proto,        "ncclProxyArgs", "protocol", 1, 18, NOW) \
+	X(sub_rank,           "ncclProxySubArgs", "rank", 4, 23, NOW) \
+	X(sub_base,           "ncclProxySubArgs", "base", 8, 18, NOW) \
+	X(sub_posted,         "ncclProxySubArgs", "posted", 4, 18, NOW) \
+	X(sub_received,       "ncclProxySubArgs", "received", 4, 18, NOW) \
+	X(sub_transmitted,    "ncclProxySubArgs", "transmitted", 4, 18, NOW) \
+	X(link_sends,         "ncclProxyConnection", "send", 4, 18, NOW) \
+	X(link_transport,     "ncclProxyConnection", "transport", 4, 18, NOW) \
+	X(link_net,           "ncclProxyConnection", "transportResources", 8, 18, NOW) \
+	X(sender_rank,        "sendNetResources", "tpRank", 4, 19, NOW) \
+	X(sender_peer,        "sendNetResources", "tpRemoteRank", 4, 19, NOW) \
+	X(sender_fifo,        "sendNetResources", "recvMem", 8, 19, NOW) \
+	X(sender_buffers,     "sendNetResources", "buffers", 8, 19, NOW) \
+	X(sender_buffer_sizes,"sendNetResources", "buffSizes", 4, 19, NOW) \
+	X(receiver_peer,      "recvNetResources", "tpRemoteRank", 4, 19, NOW) \
+	X(fifo_tail,          "ncclRecvMem", "tail", 8, 18, NOW) \
+	X(fifo_sizes,         "ncclRecvMem", "connFifo[].size", 4, 20, NOW) \
+	X(fifo_slot_size,     "ncclRecvMem", "connFifo[]", 0, 20, NOW)
 
 /* Where some of those were in older versions. */
 #define NCCL_OLDER_FIELDS(X) \
@@ -140,7 +183,15 @@ enum {
 	X(coll_channels,      "ncclTaskColl", "nMaxChannels", 1, 22, 26) \
 	X(p2p_called_func,    "ncclTaskP2p", "func", 4, 23, 27) \
 	X(net_send_peer,      "sendResources", "tpRemoteRank", 4, 18, 18) \
-	X(net_recv_peer,      "recvResources", "tpRemoteRank", 4, 18, 18)
+	X(net_recv_peer,      "recvResources", "tpRemoteRank", 4, 18, 18) \
+	X(sender_rank,        "sendResources", "tpRank", 4, 18, 18) \
+	X(sender_peer,        "sendResources", "tpRemoteRank", 4, 18, 18) \
+	X(sender_fifo,        "sendResources", "recvMem", 8, 18, 18) \
+	X(sender_buffers,     "sendResources", "buffers", 8, 18, 18) \
+	X(sender_buffer_sizes,"sendResources", "buffSizes", 4, 18, 18) \
+	X(receiver_peer,      "recvResources", "tpRemoteRank", 4, 18, 18) \
+	X(fifo_sizes,         "ncclRecvMem", "sizesFifo", 4, 18, 19) \
+	X(fifo_slot_size,     "ncclRecvMem", "sizesFifo[]", 0, 18, 19)
 /* clang-format on */
 
 /* Whether a layout has been compared with a live communicator. The probes move it on. */

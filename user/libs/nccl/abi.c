@@ -119,6 +119,11 @@ enum nccl_dwarf nccl_abi_from_dwarf(const struct binary *binary, uint32_t versio
 	for (size_t i = 0; i < queries.member_count; i++) {
 		const struct member_query *answer = &asked.members[i];
 
+		/* The fields for a process's state come last, and tracing does without them. */
+		if (asked.fields[i]->position >= offsetof(struct nccl_layout, comm_init_result)) {
+			take_field(asked.fields[i], answer, &abi->layout);
+			continue;
+		}
 		complete &= answer->answered;
 		if (answer->answered && !take_field(asked.fields[i], answer, &abi->layout)) {
 			fail(what, "struct %s (%s)", answer->type,
