@@ -28,6 +28,7 @@ static const char usage[] =
 	"  --group              put each iteration in one ncclGroupStart/End\n"
 	"  --split N            also run each iteration on one of N ncclCommSplit parts\n"
 	"  --split-share        the parts share their parent's resources\n"
+	"  --sync-each          wait for the GPU after each communicator's ops\n"
 	"  --init HOW           rank (default), config or scalable (NCCL 2.23 and later):\n"
 	"                       which ncclCommInitRank function the ranks join with\n"
 	"  --nonblocking        poll for the end of that and of the split; runs no op, and\n"
@@ -44,8 +45,10 @@ static const char usage[] =
 	"  --slow-gpu RANK      launches on time, but its GPU work takes --delay-ms MS longer\n"
 	"  --straggler RANK     starts iterations --delay-ms MS late (100)\n"
 	"  --hang RANK          stops calling NCCL\n"
-	"  --mismatch RANK      calls a different op, or passes a smaller --mismatch-size BYTES\n"
-	"  --at K               first iteration that these four faults affect (0)\n"
+	"  --mismatch RANK      calls a different op, or passes a smaller --mismatch-size BYTES,\n"
+	"                       another --mismatch-dtype NAME or another --mismatch-root RANK\n"
+	"  --reorder RANK       runs on its part of the split before it runs on all ranks\n"
+	"  --at K               first iteration that these five faults affect (0)\n"
 	"  --decline-sends N    use a network that declines each send until its receive is\n"
 	"                       posted, as InfiniBand does, and then N times more\n"
 	"  --abort-ms MS        ncclCommAbort and exit 3 if an iteration takes longer\n"
@@ -158,7 +161,7 @@ static void validate(const struct options *o)
 		reject("--ranks-per-process must divide --ranks and --ranks-per-host");
 	if (o->straggler >= o->ranks || o->slow_gpu >= o->ranks || o->hang >= o->ranks ||
 	    o->mismatch >= o->ranks || o->late_init >= o->ranks || o->late_split >= o->ranks ||
-	    o->skip_init >= o->ranks)
+	    o->skip_init >= o->ranks || o->reorder >= o->ranks)
 		reject("a fault names a rank that does not exist");
 	if (o->size % o->dtype->bytes || o->mismatch_size % o->dtype->bytes)
 		reject("sizes of %s must be multiples of %zu", o->dtype->name, o->dtype->bytes);
@@ -166,8 +169,10 @@ static void validate(const struct options *o)
 		reject("--count must be at least 1");
 	if (o->mismatch_size > o->size)
 		reject("--mismatch-size must not exceed --size");
-	if (o->split_share && !o->split)
-		reject("--split-share needs --split");
+	if (o->mismatch_dtype && o->mismatch_dtype->bytes > o->dtype->bytes)
+		reject("--mismatch-dtype must not be wider than --dtype");
+	if ((o->split_share || o->reorder != NOBODY) && !o->split)
+		reject("--split-share and --reorder need --split");
 	if (o->nonblocking && o->init == INIT_RANK)
 		reject("--nonblocking needs --init config or scalable");
 	if (o->check && o->dtype->nccl_type != NCCL_FLOAT32 && any_op_reduces(o))
@@ -188,12 +193,15 @@ struct options parse_options(int argc, char **argv)
 		.delay_ms = 100,
 		.hang = NOBODY,
 		.mismatch = NOBODY,
+		.mismatch_root = NOBODY,
+		.reorder = NOBODY,
 		.late_init = NOBODY,
 		.late_split = NOBODY,
 		.skip_init = NOBODY,
 		.decline_sends = -1,
 	};
 	const char *ops = op_names[ALL_REDUCE], *dtype = dtypes[0].name, *init = "rank";
+	const char *mismatch_dtype = NULL;
 	bool help = false;
 	const struct setting {
 		const char *name, **text;
@@ -221,6 +229,9 @@ struct options parse_options(int argc, char **argv)
 		{ "hang", .number = &o.hang },
 		{ "mismatch", .number = &o.mismatch },
 		{ "mismatch-size", .number = &o.mismatch_size },
+		{ "mismatch-root", .number = &o.mismatch_root },
+		{ "mismatch-dtype", .text = &mismatch_dtype },
+		{ "reorder", .number = &o.reorder },
 		{ "at", .number = &o.at },
 		{ "decline-sends", .number = &o.decline_sends },
 		{ "abort-ms", .number = &o.abort_ms },
@@ -234,6 +245,7 @@ struct options parse_options(int argc, char **argv)
 		{ "time-init", .flag = &o.time_init },
 		{ "group", .flag = &o.group },
 		{ "split-share", .flag = &o.split_share },
+		{ "sync-each", .flag = &o.sync_each },
 		{ "load-late", .flag = &o.load_late },
 		{ "gate", .flag = &o.gate },
 		{ "check", .flag = &o.check },
@@ -267,6 +279,7 @@ struct options parse_options(int argc, char **argv)
 		o.ranks_per_host = o.ranks_per_process;
 	parse_ops(&o, ops);
 	o.dtype = parse_dtype(dtype);
+	o.mismatch_dtype = mismatch_dtype ? parse_dtype(mismatch_dtype) : NULL;
 	o.init = parse_init(init);
 	validate(&o);
 	return o;

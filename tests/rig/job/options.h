@@ -33,16 +33,16 @@ struct dtype {
 
 struct options {
 	const char *library, *symbols, *oracle_dir;
-	const struct dtype *dtype;
+	const struct dtype *dtype, *mismatch_dtype;
 	enum op ops[MAX_OPS];
 	int nops;
 	enum init init;
 	long size, count, root, iterations, warmup, pause_ms, compute_ms;
 	long ranks, ranks_per_host, ranks_per_process, split;
 	long straggler, slow_gpu, delay_ms, hang, mismatch, mismatch_size, at, abort_ms;
-	long late_init, late_split, skip_init;
+	long mismatch_root, reorder, late_init, late_split, skip_init;
 	long decline_sends; /* negative for NCCL's own sockets */
-	bool group, split_share, check, load_late, gate, quiet;
+	bool group, split_share, sync_each, check, load_late, gate, quiet;
 	bool nonblocking, group_init, time_init;
 };
 

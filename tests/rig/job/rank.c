@@ -73,16 +73,29 @@ static void synchronize(struct rank *self, double start)
 	cpugpu_stream_synchronize(self->stream);
 }
 
+/* Returns whether the options name an argument to get wrong. */
+static bool spoil_arguments(const struct options *options, struct team *team)
+{
+	if (options->mismatch_size)
+		team->count = options->mismatch_size / team->dtype->bytes;
+	if (options->mismatch_dtype)
+		team->dtype = options->mismatch_dtype;
+	if (options->mismatch_root != NOBODY)
+		team->root = options->mismatch_root % team->size;
+	return options->mismatch_size || options->mismatch_dtype ||
+	       options->mismatch_root != NOBODY;
+}
+
 static void call_ops(const struct options *options, struct team *team, bool mismatch)
 {
-	if (mismatch && options->mismatch_size)
-		team->count = options->mismatch_size / team->dtype->bytes;
+	bool wrong_op = mismatch && !spoil_arguments(options, team);
+
 	if (options->group)
 		CHECK(nccl.GroupStart());
 	for (long n = 0; n < options->count * options->nops; n++) {
 		enum op op = options->ops[n % options->nops];
 
-		if (mismatch && !options->mismatch_size)
+		if (wrong_op)
 			op = op == ALL_REDUCE ? REDUCE : ALL_REDUCE;
 		team_call(team, op, team->outputs[n % options->nops]);
 	}
@@ -91,14 +104,18 @@ static void call_ops(const struct options *options, struct team *team, bool mism
 }
 
 /* Returns the milliseconds from the first call to the end of the last kernel. */
-static double iterate(struct rank *self, bool mismatch)
+static double iterate(struct rank *self, bool faulty)
 {
 	const struct options *options = self->options;
 	struct team *end = self->teams + self->nteams;
 	double start = now_ms();
 
-	for (struct team *team = self->teams; team < end; team++)
-		call_ops(options, team, mismatch);
+	for (int i = 0; i < self->nteams; i++) {
+		call_ops(options, &self->teams[i ^ (faulty && self->number == options->reorder)],
+			 faulty && self->number == options->mismatch);
+		if (options->sync_each)
+			synchronize(self, start);
+	}
 	synchronize(self, start);
 
 	double elapsed = now_ms() - start;
@@ -126,7 +143,7 @@ static void run_iteration(struct rank *self, long iteration)
 		compute_ms += options->delay_ms;
 	cpugpu_stream_compute(self->stream, compute_ms);
 
-	double elapsed = iterate(self, faulty && self->number == options->mismatch);
+	double elapsed = iterate(self, faulty);
 
 	if (!options->quiet)
 		printf("rank %d iteration %ld %.3f ms\n", self->number, iteration, elapsed);
