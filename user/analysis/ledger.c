@@ -45,13 +45,19 @@ const char *ledger_word(struct ledger *ledger, const char *word)
 	return kept->text;
 }
 
-static struct ledger_trace *trace_of(struct ledger *ledger, uint32_t clock)
+static struct ledger_trace *part_of(struct ledger *ledger, uint32_t clock, uint32_t part)
 {
-	struct ledger_trace *trace =
-		table_obtain(&ledger->by_clock, &(uint64_t){ clock }, sizeof(*trace));
+	struct ledger_trace *trace = table_obtain(
+		&ledger->by_clock, &(uint64_t){ (uint64_t)part << 32 | clock }, sizeof(*trace));
 
 	trace->clock = clock;
+	trace->part = part;
 	return trace;
+}
+
+static struct ledger_trace *trace_of(struct ledger *ledger, uint32_t clock)
+{
+	return part_of(ledger, clock, 0);
 }
 
 static struct ledger_process *process_of(struct ledger *ledger, uint32_t number)
@@ -64,6 +70,8 @@ static struct ledger_process *process_of(struct ledger *ledger, uint32_t number)
 						    .trace = trace_of(ledger, UINT32_MAX),
 						    .world_size = UNKNOWN,
 						    .from_ns = INT64_MAX,
+						    .probed_from_ns = UNKNOWN,
+						    .probed_until_ns = UNKNOWN,
 						    .active_ns = UNKNOWN };
 	return process;
 }
@@ -133,18 +141,22 @@ static const char *dtype_of(const struct span *span)
 	return is_inner ? NULL : span->words[SPAN_DTYPE];
 }
 
+/* Makes room in a full vector by dropping its older half. */
+#define forget_if_full(vector, most) \
+	({ \
+		size_t dropped_ = (vector)->count >= (most) ? (vector)->count / 2 : 0; \
+		(vector)->count -= dropped_; \
+		if (dropped_) \
+			memmove((vector)->items, (vector)->items + dropped_, \
+				(vector)->count * sizeof(*(vector)->items)); \
+		dropped_ > 0; \
+	})
+
 static void add_entry(struct ledger *ledger, struct seat *seat, const struct span *span)
 {
 	bool has_seq = span_has(span, SPAN_SEQ);
 
-	if (seat->entries.count >= ledger->most_entries) {
-		size_t dropped = seat->entries.count / 2;
-
-		seat->entries.count -= dropped;
-		memmove(seat->entries.items, seat->entries.items + dropped,
-			seat->entries.count * sizeof(struct entry));
-		ledger->forgot = true;
-	}
+	ledger->forgot |= forget_if_full(&seat->entries, ledger->most_entries);
 	vector_push(&seat->entries,
 		    {
 			    .position = span_get(span, has_seq ? SPAN_SEQ : SPAN_INDEX),
@@ -187,6 +199,20 @@ static void add_open(struct ledger *ledger, struct ledger_process *process, cons
 	strncpy(open->name, span->name, sizeof(open->name) - 1);
 }
 
+static void add_proxy_op(const struct ledger *ledger, struct ledger_process *process,
+			 const struct span *span)
+{
+	int64_t task = span_get(span, SPAN_PARENT);
+	size_t count = process->receivers.count;
+
+	process->has_proxy_ops = true;
+	if (strcmp(span->name, "Recv") != 0 ||
+	    (count && process->receivers.items[count - 1] == task))
+		return;
+	forget_if_full(&process->receivers, ledger->most_entries);
+	vector_push(&process->receivers, task);
+}
+
 static void add_span(struct ledger *ledger, const struct span *span)
 {
 	if (span->start_ns >= ledger->selection.until_ns || span->category == SPAN_CTRL)
@@ -204,6 +230,8 @@ static void add_span(struct ledger *ledger, const struct span *span)
 	if (span->unfinished && process->open.count < MOST_OPEN && span->category != SPAN_GROUP &&
 	    span->category != SPAN_PROXY && span->category != SPAN_STEP)
 		add_open(ledger, process, span);
+	if (span->category == SPAN_PROXY)
+		add_proxy_op(ledger, process, span);
 	if (!has_place || !span_is_task(span) || !span_has(span, SPAN_COMM) ||
 	    (span->start_ns < ledger->selection.from_ns && !span->unfinished))
 		return;
@@ -224,8 +252,35 @@ static void add_state(struct ledger *ledger, const struct trace_state *state)
 
 	vector_push(&process->states, *state)->lib = ledger_word(ledger, state->lib);
 	note_library(ledger, process, state->lib);
-	if (state->has_comm)
+	if (!state->has_comm)
+		return;
+
+	struct seat *seat =
 		seat_of(ledger, process, state->lib, state->comm, state->rank, state->nranks);
+
+	if (!seat || state->launched == UNKNOWN || state->launched >= MOST_POSITION)
+		return;
+	forget_if_full(&seat->counts, ledger->most_entries);
+	vector_push(&seat->counts, { state->time_ns, state->launched, state->stalled_ns });
+}
+
+static void add_attach(struct ledger *ledger, const struct trace_attach *attach)
+{
+	struct ledger_process *process =
+		observe(ledger, attach->process, attach->time_ns, attach->time_ns);
+
+	note_library(ledger, process, attach->library.name);
+	process->probed_from_ns = MAX(process->probed_from_ns, attach->time_ns);
+}
+
+static void add_window(struct ledger *ledger, const struct trace_window *window)
+{
+	struct ledger_process *process =
+		observe(ledger, window->process, window->from_ns, window->until_ns);
+
+	process->exited |= strcmp(window->reason, "exit") == 0;
+	if (process->probed_until_ns == UNKNOWN || window->until_ns < process->probed_until_ns)
+		process->probed_until_ns = window->until_ns;
 }
 
 static void add_comm(struct ledger *ledger, const struct trace_comm *event)
@@ -243,7 +298,10 @@ static void add_process(struct ledger *ledger, const struct trace_process *event
 	struct ledger_process *process = process_of(ledger, event->number);
 
 	members_add_process(&ledger->members, event);
-	process->trace = trace_of(ledger, event->clock);
+	process->trace = part_of(ledger, event->clock, event->part);
+	process->trace->is_corrected |= event->is_corrected;
+	process->trace->corrected_error_ns =
+		MAX(process->trace->corrected_error_ns, event->clock_error_ns);
 	process->job = event->job;
 	process->world_size = event->world_size;
 }
@@ -281,15 +339,10 @@ void ledger_add(void *context, struct event event)
 		add_process(ledger, event.process);
 		break;
 	case EVENT_ATTACH:
-		note_library(ledger,
-			     observe(ledger, event.attach->process, event.attach->time_ns,
-				     event.attach->time_ns),
-			     event.attach->library.name);
+		add_attach(ledger, event.attach);
 		break;
 	case EVENT_WINDOW:
-		observe(ledger, event.window->process, event.window->from_ns,
-			event.window->until_ns)
-			->exited |= strcmp(event.window->reason, "exit") == 0;
+		add_window(ledger, event.window);
 		break;
 	case EVENT_COMM:
 		add_comm(ledger, event.comm);
@@ -316,6 +369,7 @@ static void release_process(void *value)
 	free(process->libs.items);
 	free(process->open.items);
 	free(process->states.items);
+	free(process->receivers.items);
 	free(process->last_warning);
 	free(process);
 }
@@ -329,6 +383,7 @@ static void release_comm(void *value)
 static void release_seat(void *value)
 {
 	free(((struct seat *)value)->entries.items);
+	free(((struct seat *)value)->counts.items);
 	free(value);
 }
 

@@ -10,6 +10,7 @@
 
 struct ledger_trace {
 	uint32_t clock;
+	uint32_t part; /* which of a merged trace's inputs, from 0 */
 	int64_t epoch_ns, length_ns;
 	int64_t stuck_after_ns; /* how long a snapshot's job was to be watched, or 0 */
 	bool started, ended, lossy;
@@ -17,6 +18,10 @@ struct ledger_trace {
 	/* Add these to its times: the offset, and the drift times the time. */
 	double offset_ns, drift;
 	double error_ns; /* of the result; UNKNOWN if it rests on the hosts' wall clocks alone */
+	const struct ledger_trace *reference; /* whose clock that error is against, or NULL */
+
+	bool is_corrected; /* by a merge, to within: */
+	double corrected_error_ns;
 };
 
 /* A span that had not ended when its process was last seen. */
@@ -39,6 +44,7 @@ struct ledger_process {
 
 	int64_t from_ns, until_ns; /* in which it was observed */
 	int64_t active_ns;	   /* its last call, launch or completion, or UNKNOWN */
+	int64_t probed_from_ns, probed_until_ns; /* in which all its probes were live, or UNKNOWN */
 	bool exited;
 	bool has_many_ranks; /* of one communicator, each on a device of its own */
 	bool superseded;     /* another trace saw it later */
@@ -47,6 +53,9 @@ struct ledger_process {
 	VECTOR(struct trace_state) states; /* of each library's last reading */
 	char *last_warning;
 	int64_t warned_ns;
+
+	bool has_proxy_ops;
+	VECTOR(int64_t) receivers; /* the ids of the tasks that had a proxy op to receive with */
 };
 
 /* One rank's part in a collective. What was not observed is UNKNOWN or NULL. */
@@ -61,6 +70,12 @@ struct entry {
 	bool has_seq : 1;
 	bool is_request : 1; /* it ends when the program gets round to asking */
 	bool uneven : 1;     /* ranks may rightly pass different sizes */
+	bool only_sent : 1;  /* its end is that of sending, which needs no receiver */
+};
+
+/* A communicator's count of launches, read from memory. */
+struct count_reading {
+	int64_t time_ns, launched, stalled_ns;
 };
 
 /* A rank of a communicator. */
@@ -70,6 +85,7 @@ struct seat {
 	struct ledger_process *process; /* whose entries these are */
 	struct ledger_process *latest;	/* the same one, in the trace that saw it last */
 	VECTOR(struct entry) entries;	/* by position */
+	VECTOR(struct count_reading) counts;
 
 	/* Its positions are those of every other aligned seat; if `has_seq`, they are `seq`. */
 	bool is_aligned, has_seq;
@@ -106,6 +122,16 @@ struct ledger ledger_new(struct selection selection, size_t most_entries);
 void ledger_add(void *ledger, struct event event);
 
 void ledger_finish(struct ledger *ledger);
+
+/*
+ * After ledger_finish(): lines up the seats that have only `index`, and then the traces' clocks.
+ * Whatever the evidence leaves open stays as it was.
+ */
+void ledger_align(struct ledger *ledger);
+
+/* For ledger_align(). Sets each trace's offset, drift and error from the aligned seats. */
+void ledger_fit_clocks(struct ledger *ledger);
+
 void ledger_free(struct ledger *ledger);
 
 /* Equal words have the same address. NULL for NULL or "". */
@@ -116,6 +142,14 @@ static inline double ledger_time(const struct ledger_trace *trace, int64_t time_
 	return time_ns + trace->offset_ns + trace->drift * time_ns;
 }
 
+/* How far off a difference between two traces' times can be, or UNKNOWN. */
+static inline double ledger_error_ns(const struct ledger_trace *a, const struct ledger_trace *b)
+{
+	return a == b					      ? 0
+	       : a->reference && a->reference == b->reference ? a->error_ns + b->error_ns
+							      : UNKNOWN;
+}
+
 /* These return NULL if there is none. */
 struct ledger_comm *ledger_comm(const struct ledger *ledger, uint64_t id);
 struct seat *comm_seat(const struct ledger_comm *comm, int64_t rank);
@@ -123,6 +157,16 @@ struct entry *seat_entry(const struct seat *seat, int64_t position);
 
 /* Nobody ends it before everybody has launched it. */
 bool entry_synchronises(const struct entry *entry);
+
+/*
+ * Of one that synchronises: no rank's closes before any rank's has opened, at `start_ns`. A launch
+ * alone opens nothing, since NCCL's is seen after its kernel is on its way.
+ */
+bool entry_opens(const struct entry *entry);
+bool entry_closes(const struct entry *entry);
+
+/* Nothing that was observed of them says that they are different calls. */
+bool entries_agree(const struct entry *a, const struct entry *b);
 
 struct part {
 	const struct seat *seat;

@@ -5,7 +5,21 @@ static int compare_traces(const void *left, const void *right)
 {
 	const struct ledger_trace *const *a = left, *const *b = right;
 
-	return COMPARE((*a)->clock, (*b)->clock);
+	return COMPARE((*a)->clock, (*b)->clock) ?: COMPARE((*a)->part, (*b)->part);
+}
+
+/* A merged trace has one start and one end for all its parts. */
+static void share_start_and_end(const struct ledger *ledger, struct ledger_trace *part)
+{
+	const struct ledger_trace *whole = table_get(&ledger->by_clock, &(uint64_t){ part->clock });
+	struct ledger_trace own = *part;
+
+	if (!whole)
+		return;
+	*part = *whole;
+	part->part = own.part;
+	part->is_corrected = own.is_corrected;
+	part->corrected_error_ns = own.corrected_error_ns;
 }
 
 /* Until something better is known, the hosts' wall clocks relate the traces. */
@@ -14,6 +28,9 @@ static void settle_traces(struct ledger *ledger)
 	struct ledger_trace *trace;
 	int64_t first_ns = INT64_MAX;
 
+	table_for_each(&ledger->by_clock, trace)
+		if (trace->part)
+			share_start_and_end(ledger, trace);
 	table_for_each(&ledger->by_clock, trace)
 		if (trace->started) {
 			vector_push(&ledger->traces, trace);
@@ -24,6 +41,27 @@ static void settle_traces(struct ledger *ledger)
 		(*each)->offset_ns = (*each)->epoch_ns ? (*each)->epoch_ns - first_ns : 0;
 		(*each)->error_ns = ledger->traces.count > 1 ? UNKNOWN : 0;
 	}
+	/* What a merge found holds within its file, so only one file's can be taken over. */
+	const struct ledger_trace *reference = NULL;
+
+	vector_for_each(&ledger->traces, each) {
+		if (!(*each)->is_corrected || (reference && reference->clock != (*each)->clock))
+			continue;
+		(*each)->reference = reference = reference ?: *each;
+		(*each)->error_ns = (*each)->corrected_error_ns;
+	}
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+	return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
+}
+
+static bool has_received(const struct ledger_process *process, int64_t task)
+{
+	size_t at = vector_lower_bound(&process->receivers, &task, compare_ids);
+
+	return at < process->receivers.count && process->receivers.items[at] == task;
 }
 
 static int compare_identities(const struct ledger_process *a, const struct ledger_process *b)
@@ -93,6 +131,7 @@ static void settle_processes(struct ledger *ledger)
 		process->from_ns = MIN(process->from_ns, process->until_ns);
 		keep_last_readings(process);
 		vector_sort(&process->open, compare_open);
+		vector_sort(&process->receivers, compare_ids);
 		vector_push(&ledger->processes, process);
 	}
 	vector_sort(&ledger->processes, compare_processes);
@@ -136,6 +175,9 @@ static void settle_entries(struct seat *seat)
 		if (entry->launch_ns >= restart_ns &&
 		    (!kept || entries[kept - 1].position != entry->position)) {
 			seat->has_seq &= entry->has_seq;
+			entry->only_sent = seat->process->has_proxy_ops && entry->timing &&
+					   strcmp(entry->timing, TIMING_NETWORK) == 0 &&
+					   !has_received(seat->process, entry->id);
 			entries[kept++] = *entry;
 		}
 	seat->entries.count = kept;
@@ -241,6 +283,23 @@ bool entry_synchronises(const struct entry *entry)
 	return strcmp(entry->op, "barrier") == 0 ||
 	       ((strncmp(entry->op, "all", 3) == 0 || strcmp(entry->op, "reducescatter") == 0) &&
 		entry->bytes > 0 && !entry->uneven);
+}
+
+bool entry_opens(const struct entry *entry)
+{
+	return !entry->partial && strcmp(entry->timing, TIMING_LAUNCH) != 0 &&
+	       entry_synchronises(entry);
+}
+
+bool entry_closes(const struct entry *entry)
+{
+	return !entry->unfinished && !entry->failed && !entry->only_sent && entry_opens(entry);
+}
+
+bool entries_agree(const struct entry *a, const struct entry *b)
+{
+	return a->op == b->op && (a->bytes == b->bytes || a->bytes == UNKNOWN ||
+				  b->bytes == UNKNOWN || a->uneven || b->uneven);
 }
 
 static int compare_parts(const void *left, const void *right)

@@ -21,8 +21,8 @@ static void note_gaps(struct diagnosis *diagnosis)
 	size_t cut = 0, lossy = 0, ambiguous = 0;
 
 	vector_for_each(&diagnosis->ledger.traces, trace) {
-		cut += !(*trace)->ended;
-		lossy += (*trace)->lossy;
+		cut += !(*trace)->ended && !(*trace)->part;
+		lossy += (*trace)->lossy && !(*trace)->part;
 	}
 	vector_for_each(&diagnosis->ledger.comms, comm)
 		ambiguous += (*comm)->is_ambiguous;
@@ -81,6 +81,7 @@ static void find_stoppages(struct diagnosis *diagnosis)
 void diagnosis_finish(struct diagnosis *diagnosis)
 {
 	ledger_finish(&diagnosis->ledger);
+	ledger_align(&diagnosis->ledger);
 	apply_selection(diagnosis);
 	find_stoppages(diagnosis);
 	note_gaps(diagnosis);

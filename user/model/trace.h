@@ -42,6 +42,11 @@ struct trace_process {
 	const struct trace_library *libraries;
 	size_t library_count;
 	uint32_t clock; /* as in its spans */
+
+	/* After a merge: which input it came from, and how far off its times can still be. */
+	uint32_t part;
+	bool is_corrected;
+	int64_t clock_error_ns;
 };
 
 /* The probes for one library have become live in a process. */
