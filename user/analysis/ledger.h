@@ -119,7 +119,7 @@ struct ledger {
 struct ledger ledger_new(struct selection selection, size_t most_entries);
 
 /* A sink's function. */
-void ledger_add(void *ledger, struct event event);
+void ledger_add(void *context, struct event event);
 
 void ledger_finish(struct ledger *ledger);
 
