@@ -25,6 +25,8 @@ struct summary summary_new(struct selection selection)
 	return (struct summary){
 		.detail = DETAILS,
 		.selection = selection,
+		.warmup = warmup_new(selection.skip),
+		.extent = run_extent_new(),
 		.members = members_new(),
 		.alignment = alignment_new(),
 		.shares = shares_new(),
@@ -81,6 +83,8 @@ static void add_task(struct summary *summary, const struct span *task)
 	int64_t bytes = MAX(number_or_unknown(task, SPAN_BYTES), 0);
 	int64_t duration_ns = task->end_ns - task->start_ns;
 	int64_t wait_ns = number_or_unknown(task, SPAN_WAIT_NS);
+	bool ended = !task->unfinished && !task->partial && !task->failed;
+	bool launch_only = strcmp(row->kind.words[SPAN_TIMING], TIMING_LAUNCH) == 0;
 
 	row->calls++;
 	row->bytes += task->failed ? 0 : bytes;
@@ -88,12 +92,11 @@ static void add_task(struct summary *summary, const struct span *task)
 	row->partial += task->partial;
 	row->failed += task->failed;
 	row->at_most += task->at_most;
-	if (task->unfinished || task->partial || task->failed)
+	tally->launch_only += ended && launch_only;
+	variation_add(&row->variation, task, task->start_ns + summary->extent.offset_ns,
+		      ended && !launch_only);
+	if (!ended || launch_only)
 		return;
-	if (strcmp(row->kind.words[SPAN_TIMING], TIMING_LAUNCH) == 0) {
-		tally->launch_only++;
-		return;
-	}
 	histogram_add(&row->durations, duration_ns);
 	row->moved_bytes +=
 		(long double)bytes *
@@ -104,6 +107,9 @@ static void add_task(struct summary *summary, const struct span *task)
 
 static void add_span(struct summary *summary, const struct span *span)
 {
+	span = span_is_task(span) ? warmup_pass(&summary->warmup, span) : span;
+	if (!span || !selection_has_span(&summary->selection, span))
+		return;
 	summary->calls += span->category == SPAN_API;
 	summary->stray_ops += span->category == SPAN_PROXY && !span_has(span, SPAN_PARENT);
 	callers_add_span(&summary->callers, &summary->selection, span);
@@ -144,6 +150,7 @@ void summary_add(void *context, struct event event)
 	struct summary *summary = context;
 
 	shares_add(&summary->shares, &summary->selection, event);
+	run_extent_add(&summary->extent, event, &summary->selection);
 	switch (event.kind) {
 	case EVENT_START:
 		summary->starts++;
@@ -175,8 +182,7 @@ void summary_add(void *context, struct event event)
 		break;
 	case EVENT_SPAN:
 		alignment_add(&summary->alignment, event.span);
-		if (selection_has_span(&summary->selection, event.span))
-			add_span(summary, event.span);
+		add_span(summary, event.span);
 		break;
 	case EVENT_END:
 		add_end(summary, event.end);
@@ -204,6 +210,12 @@ static int compare_rows(const void *left, const void *right)
 		       ?: compare_numbers(a->kind.channels, b->kind.channels);
 }
 
+static void release_row(struct summary_row *row)
+{
+	histogram_free(&row->durations);
+	variation_free(&row->variation);
+}
+
 static void absorb(struct summary_row *into, struct summary_row *from)
 {
 	into->calls += from->calls;
@@ -216,7 +228,8 @@ static void absorb(struct summary_row *into, struct summary_row *from)
 	into->moving_ns += from->moving_ns;
 	into->lower_bound |= from->lower_bound;
 	histogram_merge(&into->durations, &from->durations);
-	histogram_free(&from->durations);
+	variation_merge(&into->variation, &from->variation);
+	release_row(from);
 }
 
 static void merge_alike(struct summary *summary)
@@ -235,6 +248,17 @@ static void merge_alike(struct summary *summary)
 	summary->rows.count = last + 1;
 }
 
+static void finish_variations(struct summary *summary)
+{
+	struct variation all = { 0 };
+
+	vector_for_each(&summary->rows, row)
+		variation_merge(&all, &row->variation);
+	vector_for_each(&summary->rows, row)
+		variation_finish(&row->variation, &all);
+	variation_free(&all);
+}
+
 void summary_finish(struct summary *summary)
 {
 	struct tally *tally;
@@ -250,11 +274,13 @@ void summary_finish(struct summary *summary)
 				note->has_rows = true;
 			*(note ? &note->untimed : &summary->launch_only) += tally->launch_only;
 		} else {
-			histogram_free(&tally->row.durations);
+			release_row(&tally->row);
 		}
 	}
 	table_clear(&summary->by_comm, free);
 	merge_alike(summary);
+	finish_variations(summary);
+	run_extent_finish(&summary->extent, &summary->selection, &summary->members);
 	alignment_finish(&summary->alignment);
 	shares_finish(&summary->shares, &summary->selection, &summary->members);
 	callers_finish(&summary->callers, &summary->selection, &summary->members);
@@ -265,14 +291,14 @@ static void release_tally(void *value)
 {
 	struct tally *tally = value;
 
-	histogram_free(&tally->row.durations);
+	release_row(&tally->row);
 	free(tally);
 }
 
 void summary_free(struct summary *summary)
 {
 	vector_for_each(&summary->rows, row)
-		histogram_free(&row->durations);
+		release_row(row);
 	free(summary->rows.items);
 	free(summary->notes.items);
 	table_clear(&summary->by_comm, release_tally);
@@ -280,6 +306,8 @@ void summary_free(struct summary *summary)
 	shares_free(&summary->shares);
 	callers_free(&summary->callers);
 	members_free(&summary->members);
+	run_extent_free(&summary->extent);
+	warmup_free(&summary->warmup);
 }
 
 bool summary_has_comm(struct summary *summary, uint64_t comm)

@@ -6,8 +6,11 @@
 #include "analysis/callers.h"
 #include "analysis/histogram.h"
 #include "analysis/members.h"
+#include "analysis/run_extent.h"
 #include "analysis/selection.h"
 #include "analysis/shares.h"
+#include "analysis/variation.h"
+#include "analysis/warmup.h"
 #include "util/vector.h"
 
 /* The size class of a task that carries nothing. */
@@ -24,6 +27,7 @@ struct summary_row {
 	const char *members; /* or NULL */
 	uint64_t calls, unfinished, partial, failed, at_most;
 	long double bytes;
+	struct variation variation;
 
 	/* Only of the tasks whose whole execution was seen: */
 	struct histogram durations;
@@ -60,8 +64,10 @@ struct summary {
 	size_t warnings;
 	struct error first_warning;
 	bool truncated; /* a trace ended at its size limit */
+	struct run_extent extent;
 
 	struct selection selection;
+	struct warmup warmup;
 	struct members members;
 	struct table by_comm;
 	size_t starts, ends;

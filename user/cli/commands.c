@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "analysis/warmup.h"
 #include "formats/units.h"
 
 int64_t option_time_ns(const struct argp_state *state, const char *text)
@@ -29,7 +30,7 @@ void option_pids(const struct argp_state *state, const char *list, pid_list *pid
 	}
 }
 
-enum { FROM = 0x1000, UNTIL, COMM };
+enum { FROM = 0x1000, UNTIL, COMM, SKIP };
 
 static error_t parse_selection(int key, char *text, struct argp_state *state)
 {
@@ -69,6 +70,31 @@ const struct argp selection_parser = {
 			{ 0 },
 		},
 	.parser = parse_selection,
+};
+
+static error_t parse_skip(int key, char *text, struct argp_state *state)
+{
+	struct selection *selection = state->input;
+	char *end;
+
+	if (key != SKIP)
+		return ARGP_ERR_UNKNOWN;
+	selection->skip = strtoul(text, &end, 10);
+	if (end == text || *end || selection->skip > WARMUP_MOST_CALLS)
+		argp_error(state,
+			   "--skip takes a number of calls, up to %d; for a time, use --from",
+			   WARMUP_MOST_CALLS);
+	return 0;
+}
+
+const struct argp skip_parser = {
+	.options =
+		(const struct argp_option[]){
+			{ "skip", SKIP, "N",
+			  .doc = "Leave out each rank's first N calls on each communicator" },
+			{ 0 },
+		},
+	.parser = parse_skip,
 };
 
 static error_t parse_input(int key, char *text, struct argp_state *state)

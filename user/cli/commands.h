@@ -18,6 +18,9 @@ int report_command(int argc, char **argv);
 /* A child parser for --from, --until and --comm. Its input is a `struct selection`. */
 extern const struct argp selection_parser;
 
+/* One for --skip, with the same input. It stands apart because only a summary heeds it. */
+extern const struct argp skip_parser;
+
 /* The traces that a command reads, and the part of them that it is about. */
 struct input_options {
 	char **paths;

@@ -24,6 +24,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &options->input;
+		state->child_inputs[1] = &options->input.selection;
 		break;
 	case JSON:
 	case CSV:
@@ -68,7 +69,9 @@ static const struct argp parser = {
 		},
 	.parser = parse_option,
 	.doc = "Reports on stored traces, with no need for root.",
-	.children = (const struct argp_child[]){ { .argp = &input_parser }, { 0 } },
+	.children = (const struct argp_child[]){ { .argp = &input_parser },
+						 { .argp = &skip_parser },
+						 { 0 } },
 };
 
 /* CSV has no place for what a table leaves out, so that goes to stderr. */

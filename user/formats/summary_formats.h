@@ -5,6 +5,8 @@
 #include "analysis/summary.h"
 #include "formats/json.h"
 
+enum { SUMMARY_FORMAT = 1 };
+
 void summary_print_text(const struct summary *summary, FILE *out);
 void summary_print_json(const struct summary *summary, FILE *out);
 

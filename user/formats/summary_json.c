@@ -1,11 +1,11 @@
 #include <inttypes.h>
+#include <string.h>
 
 #include "formats/json.h"
 #include "formats/summary_formats.h"
 #include "formats/summary_sheets.h"
 #include "formats/trace_schema.h"
-
-enum { SUMMARY_FORMAT = 1 };
+#include "util/text.h"
 
 static void put_word(yajl_gen json, const struct summary_kind *kind, enum span_word word)
 {
@@ -32,6 +32,24 @@ static void put_key_of_row(yajl_gen json, const struct summary_row *row)
 	put_word(json, &row->kind, SPAN_PROTO);
 	put_if_known(json, "channels", row->kind.channels);
 	put_word(json, &row->kind, SPAN_TIMING);
+}
+
+static void put_variation(yajl_gen json, const struct variation *variation)
+{
+	json_number(json, "edge_calls", "%.4g", variation->edge_calls);
+	if (variation->least_bytes != variation->most_bytes) {
+		char hash[24];
+
+		snprintf(hash, sizeof(hash), "0x%016" PRIx64, variation->sizes_hash);
+		json_text(json, "sizes_hash", hash);
+		json_number(json, "edge_bytes", "%.4g", variation->edge_bytes);
+	}
+	if (variation->batches) {
+		json_integer(json, "batches", variation->batches);
+		json_time(json, "steady_us", variation->steady_ns);
+	}
+	if (variation->batches > 1)
+		json_time(json, "steady_error_us", variation->error_ns);
 }
 
 static void put_row(yajl_gen json, const struct summary_row *row)
@@ -62,6 +80,7 @@ static void put_row(yajl_gen json, const struct summary_row *row)
 		json_number(json, "busbw", "%.6g", rate.bus);
 		json_flag(json, "lower_bound", row->lower_bound);
 	}
+	put_variation(json, &row->variation);
 	json_close_object(json);
 }
 
@@ -84,6 +103,34 @@ static void put_alignment(yajl_gen json, const struct aligned_comm *comm)
 	}
 	json_close_array(json);
 	json_close_object(json);
+}
+
+static void put_extent(yajl_gen json, const struct summary *summary)
+{
+	const struct run_extent *extent = &summary->extent;
+
+	json_flag(json, "whole", summary->complete && extent->whole);
+	json_flag(json, "truncated", summary->truncated);
+	json_flag(json, "capture_failed", extent->failed);
+	json_integer(json, "removed_probes", extent->removed_probes);
+	json_integer(json, "missing_ranks", extent->missing_ranks);
+	json_integer(json, "repeated_ranks", extent->repeated_ranks);
+}
+
+static void put_selection(yajl_gen json, const struct selection *selection)
+{
+	if (selection->from_ns)
+		json_time(json, "from_us", selection->from_ns);
+	if (selection->until_ns != INT64_MAX)
+		json_time(json, "until_us", selection->until_ns);
+	if (selection->skip)
+		json_integer(json, "skip", selection->skip);
+	if (selection->comm) {
+		char *comm = must(strdup(selection->comm));
+
+		json_text(json, "comm", text_clean(comm));
+		free(comm);
+	}
 }
 
 yajl_gen summary_open_json(const struct summary *summary, FILE *out)
@@ -129,6 +176,8 @@ void summary_print_json(const struct summary *summary, FILE *out)
 {
 	yajl_gen json = summary_open_json(summary, out);
 
+	put_extent(json, summary);
+	put_selection(json, &summary->selection);
 	json_open_array(json, "ops");
 	vector_for_each(&summary->rows, row)
 		put_row(json, row);

@@ -80,7 +80,8 @@ static void print_absence(const struct summary *summary, FILE *out)
 	const struct selection *selection = &summary->selection;
 
 	fputs("No collective, send or receive was seen being launched", out);
-	if (selection->comm || selection->from_ns || selection->until_ns != INT64_MAX)
+	if (selection->comm || selection->skip || selection->from_ns ||
+	    selection->until_ns != INT64_MAX)
 		fputs(" in the selection.\n", out);
 	else if (summary->calls || summary->stray_ops)
 		fprintf(out,
