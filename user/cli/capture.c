@@ -157,7 +157,7 @@ static const struct argp parser = {
 	.options = option_list,
 	.parser = parse_option,
 	.args_doc = "-p PID[,PID...]\n--all\n-- COMMAND...\nreport TRACE...\ndoctor [-p PID]"
-		    "\nexport TRACE... --to FORMAT -o PATH",
+		    "\ndiff BASE NEW\nexport TRACE... --to FORMAT -o PATH",
 	.doc = "Traces the NCCL, MPI, ARMCI and Gloo communication of a running job, which needs "
 	       "no restart or plugin.\v"
 	       "Examples:\n"

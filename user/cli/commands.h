@@ -11,6 +11,7 @@ enum { EXIT_USAGE = 2, EXIT_FOUND, EXIT_CANNOT_TELL };
 
 int capture_command(int argc, char **argv);
 int diagnose_command(int argc, char **argv);
+int diff_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
 int export_command(int argc, char **argv);
 int report_command(int argc, char **argv);

@@ -11,6 +11,7 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 } commands[] = {
 	{ "diagnose", diagnose_command },
+	{ "diff", diff_command },
 	{ "doctor", doctor_command },
 	{ "export", export_command },
 	{ "report", report_command },

@@ -16,12 +16,13 @@ enum scope { FILE_SCOPE, WRAPPER, EVENTS, EVENT, ARGUMENTS, INNER, FOREIGN };
 
 struct field_key {
 	char name[JSON_KEY_BYTES];
-	uint64_t in_args;
+	uint64_t scope;
 	uint64_t within; /* a hash, or 0 */
 };
 
 struct scanner {
 	const struct json_consumer *consumer;
+	const struct json_outline *outline; /* or NULL */
 	struct error *error;
 	struct table fields;
 	enum scope scopes[JSON_DEEPEST + 1];
@@ -36,7 +37,7 @@ struct scanner {
 static struct json_field *store(struct scanner *scanner, enum json_type type)
 {
 	enum scope scope = scanner->scopes[scanner->depth];
-	struct json_field *field = scope == EVENT || scope == ARGUMENTS || scope == INNER
+	struct json_field *field = scope == WRAPPER || scope == EVENT || scope == ARGUMENTS || scope == INNER
 					   ? table_get(&scanner->fields, &scanner->key)
 					   : NULL;
 
@@ -81,11 +82,16 @@ static int on_key(void *context, const unsigned char *name, size_t length)
 	enum scope scope = scanner->scopes[scanner->depth];
 
 	scanner->quiet_bytes = 0;
-	scanner->key = (struct field_key){ .in_args = scope == ARGUMENTS || scope == INNER,
-					   .within = scope == INNER ? scanner->within : 0 };
+	scanner->key = (struct field_key){ .scope = scope, .within = scope == INNER ? scanner->within : 0 };
 	if (length < JSON_KEY_BYTES)
 		memcpy(scanner->key.name, name, length);
 	return true;
+}
+
+static bool is_key_of_events(const struct scanner *scanner)
+{
+	return strcmp(scanner->key.name, "traceEvents") == 0 ||
+	       (scanner->outline && strcmp(scanner->key.name, scanner->outline->rows_key) == 0);
 }
 
 static enum scope scope_within(const struct scanner *scanner, bool object)
@@ -94,7 +100,7 @@ static enum scope scope_within(const struct scanner *scanner, bool object)
 	case FILE_SCOPE:
 		return object ? WRAPPER : EVENTS;
 	case WRAPPER:
-		return !object && strcmp(scanner->key.name, "traceEvents") == 0 ? EVENTS : FOREIGN;
+		return !object && is_key_of_events(scanner) ? EVENTS : FOREIGN;
 	case EVENTS:
 		return EVENT;
 	case EVENT:
@@ -205,13 +211,23 @@ static bool parse_file(struct scanner *scanner, yajl_handle parser, gzFile file)
 	if (status != Z_OK && status != Z_BUF_ERROR)
 		return fail(scanner->error, "cannot be read: %s",
 			    status == Z_ERRNO ? strerror(errno) : "its gzip data is damaged");
-	if (!scanner->has_value)
+	if (!scanner->has_value && !scanner->outline)
 		return fail(scanner->error, "is empty, or cut short before its first event");
-	return !scanner->depth ||
+	return (scanner->has_value && !scanner->depth) ||
 	       scanner->consumer->on_trace_end(scanner->consumer->context, false, scanner->error);
 }
 
-bool json_read_events(int fd, const struct json_consumer *consumer, struct error *error)
+static void want(struct scanner *scanner, struct json_field *field, enum scope scope)
+{
+	struct field_key key = { .scope = field->within ? INNER : field->in_args ? ARGUMENTS : scope,
+ .within = field->within ? hash_text(field->within) : 0 };
+
+	memcpy(key.name, field->key, strnlen(field->key, JSON_KEY_BYTES));
+	table_put(&scanner->fields, &key, field);
+}
+
+bool json_read_rows(int fd, const struct json_consumer *consumer,
+		    const struct json_outline *outline, struct error *error)
 {
 	static const yajl_callbacks callbacks = {
 		.yajl_null = on_null,
@@ -224,18 +240,14 @@ bool json_read_events(int fd, const struct json_consumer *consumer, struct error
 		.yajl_start_array = on_array,
 		.yajl_end_array = on_close,
 	};
-	struct scanner scanner = { consumer, error, .fields = TABLE_OF(struct field_key) };
+	struct scanner scanner = { consumer, outline, error, .fields = TABLE_OF(struct field_key) };
 	yajl_handle parser = must(yajl_alloc(&callbacks, NULL, &scanner));
 	gzFile file = must(gzdopen(fd, "r"));
 
-	for (size_t i = 0; i < consumer->field_count; i++) {
-		struct json_field *field = &consumer->fields[i];
-		struct field_key key = { .in_args = field->in_args,
-					 .within = field->within ? hash_text(field->within) : 0 };
-
-		memcpy(key.name, field->key, strnlen(field->key, JSON_KEY_BYTES));
-		table_put(&scanner.fields, &key, field);
-	}
+	for (size_t i = 0; i < consumer->field_count; i++)
+		want(&scanner, &consumer->fields[i], EVENT);
+	for (size_t i = 0; outline && i < outline->field_count; i++)
+		want(&scanner, &outline->fields[i], WRAPPER);
 	yajl_config(parser, yajl_allow_multiple_values, true);
 	yajl_config(parser, yajl_dont_validate_strings, true);
 
@@ -245,4 +257,9 @@ bool json_read_events(int fd, const struct json_consumer *consumer, struct error
 	yajl_free(parser);
 	table_clear(&scanner.fields, NULL);
 	return read;
+}
+
+bool json_read_events(int fd, const struct json_consumer *consumer, struct error *error)
+{
+	return json_read_rows(fd, consumer, NULL, error);
 }

@@ -38,4 +38,15 @@ struct json_consumer {
 /* Closes `fd`. An error does not name the file. */
 bool json_read_events(int fd, const struct json_consumer *consumer, struct error *error);
 
+/* Another shape of file: an object that has one array of rows among its plain values. */
+struct json_outline {
+	const char *rows_key;
+	struct json_field *fields; /* of the object itself; they keep their values */
+	size_t field_count;
+};
+
+/* The same, but the rows count as events too, and an empty file as one that was cut short. */
+bool json_read_rows(int fd, const struct json_consumer *consumer,
+		    const struct json_outline *outline, struct error *error);
+
 #endif
