@@ -1,14 +1,16 @@
 """Plants a fault in a real job, looks at it in one of commbpf's ways, and gives the findings."""
 
+import contextlib
 import dataclasses
 import os
 import re
 import signal
 import socket
+import subprocess
 import time
 
 import mpi_account
-from harness import JOB, Job, Process, commbpf, strict_json
+from harness import JOB, ROOT, Job, Process, commbpf, strict_json
 from mpi_builds import DEBIAN_OPEN_MPI
 
 WORKLOAD = mpi_account.WORKLOADS / "faults.py"
@@ -20,6 +22,8 @@ KINDS = {
     "hang-in-part": "hang",
     "init": "hang",
     "stop": "hang",
+    "gpu": "hang",
+    "link": "hang",
     "exit": "exited",
     "op": "mismatch",
     "count": "mismatch",
@@ -34,6 +38,9 @@ RIG_FAULTS = {
     "hang": "--hang {} --at 3",
     "op": "--mismatch {} --at 3",
     "count": "--mismatch {} --mismatch-size 64K --at 3",
+    "type": "--mismatch {} --mismatch-dtype float16 --at 3",
+    "root": "--op broadcast --root {1} --mismatch {0} --mismatch-root {0} --at 3",
+    "gpu": "--slow-gpu {} --delay-ms 600000 --at 3",
     "order": "--reorder {} --at 3 --sync-each",
     "order-async": "--reorder {} --at 3",
     "init": "--skip-init {}",
@@ -51,6 +58,10 @@ class Case:
     ranks: int = 4
     pids: list = None
 
+    @property
+    def successor(self):
+        return (self.culprit + 1) % self.ranks
+
     def signal_culprit(self):
         how = {"stop": signal.SIGSTOP, "exit": signal.SIGKILL}.get(self.fault)
         if how:
@@ -64,11 +75,13 @@ class OnRig(Case):
     algo: str = "Ring"
 
     def start(self, lab):
-        fault = RIG_FAULTS.get(self.fault, "").format(self.culprit)
+        fault = RIG_FAULTS.get(self.fault, "").format(self.culprit, self.successor)
         arguments = f"--ranks {self.ranks} --size 256K --iters 0 --pause-ms 10 {self.shape} {fault}"
-        command = [JOB, "--lib", self.nccl.path, "--gate", *arguments.split()]
-        self.job = lab.start(Job, command, env=os.environ | {"NCCL_ALGO": self.algo})
+        command = [ROOT / "tests/rig/isolated", JOB, "--lib", self.nccl.path, "--gate"]
+        environment = os.environ | {"NCCL_ALGO": self.algo}
+        self.job = lab.start(Job, [*command, *arguments.split()], env=environment)
         self.job.wait_for("stays out" if self.fault == "init" else "^ready$")
+        self.job.wait_until(lambda: len(self.job.rank_pids) == self.ranks)
         self.pids = self.job.rank_pids
 
     def strike(self):
@@ -77,7 +90,22 @@ class OnRig(Case):
         # The launcher would end the other ranks at once.
         if self.fault == "exit":
             os.kill(self.job.pid, signal.SIGSTOP)
+        if self.fault == "link":
+            self.cut_link()
         self.signal_culprit()
+
+    def in_its_network(self, command):
+        command = ["nsenter", "--net", "--target", str(self.job.pid), *command.split()]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+    def cut_link(self):
+        """Silently drops all that the culprit sends on its busiest connection."""
+        pattern = rf":(\d+) +\S+:(\d+) .*pid={self.pids[self.culprit]},.* bytes_sent:(\d+)"
+        sockets = re.findall(pattern, self.in_its_network("ss -HOtinp"))
+        source, destination, _ = max(sockets, key=lambda found: int(found[2]))
+        self.in_its_network("ip rule add pref 2 lookup local")
+        self.in_its_network("ip rule del pref 0")
+        self.in_its_network(f"ip rule add pref 1 sport {source} dport {destination} blackhole")
 
     def end(self):
         self.job.kill()
@@ -147,11 +175,14 @@ def diagnose(*arguments, **options):
     return result.returncode, strict_json(result.stdout)
 
 
-def by_capture(lab, case, stuck_after, nodes=1):
-    """Attached before the fault, with a commbpf for each node."""
+def share_out(case, nodes):
     share = case.ranks // nodes
-    groups = [case.pids[first : first + share] for first in range(0, case.ranks, share)]
-    tracers = [lab.attach(as_option(pids)) for pids in groups]
+    return [as_option(case.pids[first : first + share]) for first in range(0, case.ranks, share)]
+
+
+def strike_under_capture(lab, case, stuck_after, nodes=1):
+    """Attached before the fault, with a commbpf for each node."""
+    tracers = [lab.attach(pids) for pids in share_out(case, nodes)]
     case.strike()
     time.sleep(stuck_after * 1.5)
     for tracer in tracers:
@@ -160,33 +191,29 @@ def by_capture(lab, case, stuck_after, nodes=1):
 
 
 def by_status(lab, case, stuck_after):
-    case.strike()
-    time.sleep(0.3)
     result = commbpf("status", "--json", "-p", as_option(case.pids), "--stuck-after", stuck_after)
+    assert result.stdout, result.stderr
     return result.returncode, strict_json(result.stdout)
 
 
 def by_snapshots(lab, case, stuck_after):
     """Two nodes, one after the other, joined on stdin."""
-    case.strike()
-    time.sleep(0.3)
-    halves = case.pids[: case.ranks // 2], case.pids[case.ranks // 2 :]
     options = "-o", "-", "--stuck-after", stuck_after
-    snapshots = [commbpf("status", "-p", as_option(pids), *options).stdout for pids in halves]
+    snapshots = [commbpf("status", "-p", pids, *options).stdout for pids in share_out(case, 2)]
+    (lab.directory / f"snapshots{next(lab.serial)}.json").write_text("".join(snapshots))
     return diagnose("-", input="".join(snapshots))
 
 
 def by_late_capture(lab, case, stuck_after):
-    case.strike()
-    time.sleep(0.3)
     tracer = lab.attach(as_option(case.pids), "-d", stuck_after * 1.5).wait()
     return diagnose(tracer.path, "--stuck-after", stuck_after)
 
 
-def examine(lab, case, look, stuck_after=1.0, **options):
+@contextlib.contextmanager
+def running(lab, case):
     case.start(lab)
     try:
-        return look(lab, case, stuck_after, **options)
+        yield case
     finally:
         case.end()
 
