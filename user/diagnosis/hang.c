@@ -4,10 +4,10 @@
  */
 #include "diagnosis/hang.h"
 
+#include <math.h>
+
 #include "diagnosis/hang_wording.h"
 #include "formats/units.h"
-
-#include <math.h>
 
 /* An exit is noticed up to a scan late, and a launcher's signal reaches ranks one by one. */
 #define EXIT_LEAD_NS (250 * NS_PER_MS)

@@ -1,5 +1,7 @@
 #include "diagnosis/waits.h"
 
+#include <math.h>
+
 #include "diagnosis/obstruction.h"
 
 struct builder {
@@ -121,7 +123,7 @@ static bool is_held_at(const struct standing *standing, int64_t position, const 
 /* A rank with no proxy op shows no wait, but it cannot get past what another has not launched. */
 static void add_ahead(struct wait *wait, standing_list *standings, int64_t least)
 {
-	double until_ns = INT64_MAX;
+	double until_ns = INFINITY;
 
 	vector_for_each(standings, standing)
 		if (standing->launched == least && !standing->actor->exited)
