@@ -6,44 +6,39 @@
 #include <yajl/yajl_parse.h>
 #include <zlib.h>
 
-#include "util/table.h"
+#include "formats/json_line.h"
 #include "util/text.h"
 
 enum { CHUNK_BYTES = 64 << 10 };
 
 /* What a container is to a trace. */
-enum scope { FILE_SCOPE, WRAPPER, EVENTS, EVENT, ARGUMENTS, INNER, FOREIGN };
-
-struct field_key {
-	char name[JSON_KEY_BYTES];
-	uint64_t scope;
-	uint64_t within; /* a hash, or 0 */
-};
+enum scope { FILE_SCOPE, WRAPPER, ABOUT, EVENTS, EVENT, ARGUMENTS, INNER, FOREIGN };
 
 struct scanner {
 	const struct json_consumer *consumer;
-	const struct json_outline *outline; /* or NULL */
 	struct error *error;
-	struct table fields;
+	struct json_index *index;
 	enum scope scopes[JSON_DEEPEST + 1];
 	size_t depth;
-	struct field_key key; /* the latest */
-	uint64_t within;      /* of the keys of the inner object that is open */
-	size_t lines;	      /* before the current chunk */
-	size_t quiet_bytes;   /* since the last token */
+	char key[JSON_KEY_BYTES]; /* the latest */
+	struct json_field *field; /* that it names, or NULL */
+	uint64_t within;	  /* of the keys of the inner object that is open */
+	struct json_copy *copy;	  /* while an event is being copied */
+	size_t key_at;		  /* in that */
+	size_t lines;		  /* before the current piece */
+	size_t quiet_bytes;	  /* since the last token */
 	bool has_value;
+	bool is_between_events; /* a comma after one was the last that yajl saw */
 };
 
 static struct json_field *store(struct scanner *scanner, enum json_type type)
 {
-	enum scope scope = scanner->scopes[scanner->depth];
-	struct json_field *field = scope == WRAPPER || scope == EVENT || scope == ARGUMENTS || scope == INNER
-					   ? table_get(&scanner->fields, &scanner->key)
-					   : NULL;
+	struct json_field *field = scanner->field;
 
+	scanner->field = NULL;
 	scanner->quiet_bytes = 0;
 	if (field)
-		field->type = type;
+		json_index_set(scanner->index, field, type);
 	return field;
 }
 
@@ -53,17 +48,23 @@ static int on_scalar(struct scanner *scanner, enum json_type type, const char *t
 
 	if (field)
 		text_copy(field->text, sizeof(field->text), text, length);
+	if (scanner->copy)
+		(type == JSON_STRING ? json_copy_string : json_copy_token)(scanner->copy, text,
+									   length);
+	if (scanner->copy && field)
+		field->member = (struct json_member){ scanner->key_at, scanner->copy->text.count };
 	return scanner->depth || fail(scanner->error, "is not a trace: a trace begins with '['");
 }
 
 static int on_null(void *scanner)
 {
-	return on_scalar(scanner, JSON_ABSENT, "", 0);
+	return on_scalar(scanner, JSON_ABSENT, "null", 4);
 }
 
 static int on_boolean(void *scanner, int value)
 {
-	return on_scalar(scanner, value ? JSON_TRUE : JSON_FALSE, "", 0);
+	return value ? on_scalar(scanner, JSON_TRUE, "true", 4)
+		     : on_scalar(scanner, JSON_FALSE, "false", 5);
 }
 
 static int on_number(void *scanner, const char *text, size_t length)
@@ -76,22 +77,34 @@ static int on_string(void *scanner, const unsigned char *text, size_t length)
 	return on_scalar(scanner, JSON_STRING, (const char *)text, length);
 }
 
-static int on_key(void *context, const unsigned char *name, size_t length)
+static int on_key(void *context, const unsigned char *bytes, size_t length)
 {
 	struct scanner *scanner = context;
+	const char *name = (const char *)bytes;
 	enum scope scope = scanner->scopes[scanner->depth];
+	enum json_place place = scope < EVENT	 ? JSON_IN_WRAPPER
+				: scope == EVENT ? JSON_IN_EVENT
+						 : JSON_IN_ARGS;
 
 	scanner->quiet_bytes = 0;
-	scanner->key = (struct field_key){ .scope = scope, .within = scope == INNER ? scanner->within : 0 };
-	if (length < JSON_KEY_BYTES)
-		memcpy(scanner->key.name, name, length);
+	*(char *)mempcpy(scanner->key, name, length < JSON_KEY_BYTES ? length : 0) = '\0';
+	if (scope != FOREIGN)
+		scanner->field =
+			json_index_find(scanner->index, name, length, place,
+					scope == ABOUT || scope == INNER ? scanner->within : 0);
+	if (scanner->copy) {
+		scanner->key_at = json_copy_string(scanner->copy, name, length);
+		json_copy_token(scanner->copy, ":", 1);
+	}
 	return true;
 }
 
 static bool is_key_of_events(const struct scanner *scanner)
 {
-	return strcmp(scanner->key.name, "traceEvents") == 0 ||
-	       (scanner->outline && strcmp(scanner->key.name, scanner->outline->rows_key) == 0);
+	const char *rows_key = scanner->consumer->rows_key;
+
+	return strcmp(scanner->key, "traceEvents") == 0 ||
+	       (rows_key && strcmp(scanner->key, rows_key) == 0);
 }
 
 static enum scope scope_within(const struct scanner *scanner, bool object)
@@ -100,11 +113,11 @@ static enum scope scope_within(const struct scanner *scanner, bool object)
 	case FILE_SCOPE:
 		return object ? WRAPPER : EVENTS;
 	case WRAPPER:
-		return !object && is_key_of_events(scanner) ? EVENTS : FOREIGN;
+		return object ? ABOUT : is_key_of_events(scanner) ? EVENTS : FOREIGN;
 	case EVENTS:
 		return EVENT;
 	case EVENT:
-		return object && strcmp(scanner->key.name, "args") == 0 ? ARGUMENTS : FOREIGN;
+		return object && strcmp(scanner->key, "args") == 0 ? ARGUMENTS : FOREIGN;
 	case ARGUMENTS:
 		return object ? INNER : FOREIGN;
 	default:
@@ -126,10 +139,16 @@ static int enter(struct scanner *scanner, bool object)
 		return fail(scanner->error, "nests more than %d deep, which no trace does",
 			    JSON_DEEPEST);
 	scanner->scopes[++scanner->depth] = scope;
-	if (scope == INNER)
-		scanner->within = hash_text(scanner->key.name);
-	for (size_t i = 0; scope == EVENT && i < scanner->consumer->field_count; i++)
-		scanner->consumer->fields[i].type = JSON_ABSENT;
+	if (scope == ABOUT || scope == INNER)
+		scanner->within = hash_text(scanner->key);
+	if (scope == EVENT) {
+		json_index_clear(scanner->index);
+		scanner->copy = scanner->consumer->copy;
+		if (scanner->copy)
+			json_copy_restart(scanner->copy);
+	}
+	if (scanner->copy)
+		json_copy_token(scanner->copy, object ? "{" : "[", 1);
 	return true;
 }
 
@@ -143,15 +162,28 @@ static int on_array(void *scanner)
 	return enter(scanner, false);
 }
 
-static int on_close(void *context)
+static int leave(struct scanner *scanner, const char *token)
 {
-	struct scanner *scanner = context;
 	const struct json_consumer *consumer = scanner->consumer;
 
 	scanner->quiet_bytes = 0;
-	if (scanner->scopes[scanner->depth--] == EVENT)
+	if (scanner->copy)
+		json_copy_token(scanner->copy, token, 1);
+	if (scanner->scopes[scanner->depth--] == EVENT) {
+		scanner->copy = NULL;
 		return consumer->on_event(consumer->context, scanner->error);
+	}
 	return scanner->depth || consumer->on_trace_end(consumer->context, true, scanner->error);
+}
+
+static int on_object_end(void *scanner)
+{
+	return leave(scanner, "}");
+}
+
+static int on_array_end(void *scanner)
+{
+	return leave(scanner, "]");
 }
 
 static size_t count_lines(const char *text, size_t length)
@@ -163,7 +195,7 @@ static size_t count_lines(const char *text, size_t length)
 	return lines;
 }
 
-static bool parse_chunk(struct scanner *scanner, yajl_handle parser, const char *chunk,
+static bool parse_piece(struct scanner *scanner, yajl_handle parser, const char *chunk,
 			size_t length)
 {
 	scanner->quiet_bytes += length;
@@ -189,19 +221,57 @@ static bool parse_chunk(struct scanner *scanner, yajl_handle parser, const char 
 	return fail(scanner->error, "line %zu: %s", scanner->lines + 1, scanner->error->text);
 }
 
+static bool take_line(struct scanner *scanner, const char *line, size_t length)
+{
+	const struct json_consumer *consumer = scanner->consumer;
+
+	if (consumer->copy) {
+		json_copy_restart(consumer->copy);
+		json_copy_token(consumer->copy, line, length - strlen(",\n"));
+	}
+	scanner->lines++;
+	return consumer->on_event(consumer->context, scanner->error) ||
+	       fail(scanner->error, "line %zu: %s", scanner->lines, scanner->error->text);
+}
+
+/* An event and its comma leave yajl as they found it, so it need not see the plain ones. */
+static bool parse_chunk(struct scanner *scanner, yajl_handle parser, const char *at,
+			const char *end)
+{
+	static const char line_end[] = "},\n";
+
+	for (size_t length; at < end; at += length) {
+		length = scanner->is_between_events ? json_line_read(scanner->index, at) : 0;
+		if (length) {
+			if (!take_line(scanner, at, length))
+				return false;
+			continue;
+		}
+
+		const char *found = memmem(at, end - at, line_end, strlen(line_end));
+
+		length = (found ? found + strlen(line_end) : end) - at;
+		if (!parse_piece(scanner, parser, at, length))
+			return false;
+		scanner->is_between_events = found && scanner->scopes[scanner->depth] == EVENTS;
+	}
+	return true;
+}
+
 static bool parse_file(struct scanner *scanner, yajl_handle parser, gzFile file)
 {
 	static const char byte_order_mark[] = "\xef\xbb\xbf";
-	char chunk[CHUNK_BYTES];
+	char chunk[CHUNK_BYTES + JSON_LINE_PADDING];
 	int length, status;
 
-	for (bool first = true; (length = gzread(file, chunk, sizeof(chunk))) > 0; first = false) {
+	for (bool first = true; (length = gzread(file, chunk, CHUNK_BYTES)) > 0; first = false) {
 		int skip = first && length >= 3 && memcmp(chunk, byte_order_mark, 3) == 0 ? 3 : 0;
 		/* A node that crashes can leave zeros where the rest of the file would have been.
 		 */
 		int used = chunk[length - 1] ? length : (int)strnlen(chunk, length);
 
-		if (!parse_chunk(scanner, parser, chunk + skip, used - skip))
+		memset(chunk + used, 0, JSON_LINE_PADDING);
+		if (!parse_chunk(scanner, parser, chunk + skip, chunk + used))
 			return false;
 		if (used < length)
 			break;
@@ -211,23 +281,13 @@ static bool parse_file(struct scanner *scanner, yajl_handle parser, gzFile file)
 	if (status != Z_OK && status != Z_BUF_ERROR)
 		return fail(scanner->error, "cannot be read: %s",
 			    status == Z_ERRNO ? strerror(errno) : "its gzip data is damaged");
-	if (!scanner->has_value && !scanner->outline)
+	if (!scanner->has_value && !scanner->consumer->rows_key)
 		return fail(scanner->error, "is empty, or cut short before its first event");
 	return (scanner->has_value && !scanner->depth) ||
 	       scanner->consumer->on_trace_end(scanner->consumer->context, false, scanner->error);
 }
 
-static void want(struct scanner *scanner, struct json_field *field, enum scope scope)
-{
-	struct field_key key = { .scope = field->within ? INNER : field->in_args ? ARGUMENTS : scope,
- .within = field->within ? hash_text(field->within) : 0 };
-
-	memcpy(key.name, field->key, strnlen(field->key, JSON_KEY_BYTES));
-	table_put(&scanner->fields, &key, field);
-}
-
-bool json_read_rows(int fd, const struct json_consumer *consumer,
-		    const struct json_outline *outline, struct error *error)
+bool json_read_events(int fd, const struct json_consumer *consumer, struct error *error)
 {
 	static const yajl_callbacks callbacks = {
 		.yajl_null = on_null,
@@ -236,18 +296,16 @@ bool json_read_rows(int fd, const struct json_consumer *consumer,
 		.yajl_string = on_string,
 		.yajl_start_map = on_object,
 		.yajl_map_key = on_key,
-		.yajl_end_map = on_close,
+		.yajl_end_map = on_object_end,
 		.yajl_start_array = on_array,
-		.yajl_end_array = on_close,
+		.yajl_end_array = on_array_end,
 	};
-	struct scanner scanner = { consumer, outline, error, .fields = TABLE_OF(struct field_key) };
+	struct scanner scanner = {
+		consumer, error, .index = json_index_new(consumer->fields, consumer->field_count)
+	};
 	yajl_handle parser = must(yajl_alloc(&callbacks, NULL, &scanner));
 	gzFile file = must(gzdopen(fd, "r"));
 
-	for (size_t i = 0; i < consumer->field_count; i++)
-		want(&scanner, &consumer->fields[i], EVENT);
-	for (size_t i = 0; outline && i < outline->field_count; i++)
-		want(&scanner, &outline->fields[i], WRAPPER);
 	yajl_config(parser, yajl_allow_multiple_values, true);
 	yajl_config(parser, yajl_dont_validate_strings, true);
 
@@ -255,11 +313,6 @@ bool json_read_rows(int fd, const struct json_consumer *consumer,
 
 	gzclose(file);
 	yajl_free(parser);
-	table_clear(&scanner.fields, NULL);
+	json_index_free(scanner.index);
 	return read;
-}
-
-bool json_read_events(int fd, const struct json_consumer *consumer, struct error *error)
-{
-	return json_read_rows(fd, consumer, NULL, error);
 }

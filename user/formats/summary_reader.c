@@ -260,9 +260,9 @@ static bool on_end(void *context, bool whole, struct error *error)
 enum summary_file summary_read(int fd, struct diff_run *run, struct error *error)
 {
 	struct reader *reader = NEW(struct reader);
-	struct json_outline outline = { "ops", reader->fields, FIRST_OF_ROW };
-	struct json_consumer consumer = { .fields = reader->fields + FIRST_OF_ROW,
-					  .field_count = FIELDS - FIRST_OF_ROW,
+	struct json_consumer consumer = { .fields = reader->fields,
+					  .field_count = FIELDS,
+					  .rows_key = "ops",
 					  .context = reader,
 					  .on_event = on_event,
 					  .on_trace_end = on_end };
@@ -273,10 +273,12 @@ enum summary_file summary_read(int fd, struct diff_run *run, struct error *error
 #undef X
 	for (size_t i = 0; i < SPAN_WORDS; i++)
 		reader->fields[WORDS + i].key = word_keys[i];
+	for (size_t i = 0; i < FIRST_OF_ROW; i++)
+		reader->fields[i].place = JSON_IN_WRAPPER;
 	reader->run = run;
 	run->selection = SELECT_ALL;
 
-	bool read = json_read_rows(fd, &consumer, &outline, error), is_trace = reader->is_trace;
+	bool read = json_read_events(fd, &consumer, error), is_trace = reader->is_trace;
 
 	free(reader);
 	return is_trace ? FILE_IS_TRACE : read ? FILE_IS_SUMMARY : FILE_IS_BAD;

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,21 +82,15 @@ static bool has(const struct reader *reader, enum field field)
 
 static const char *text_of(const struct reader *reader, enum field field)
 {
-	return reader->fields[field].type == JSON_STRING ? reader->fields[field].text : "";
-}
-
-/* Other tools rewrite 1000 as 1e3 or 1000.0. A long double holds every int64_t exactly. */
-static long double number_of(const struct json_field *field)
-{
-	return field->type == JSON_NUMBER ? strtold(field->text, NULL) : NAN;
+	return json_to_text(&reader->fields[field]);
 }
 
 static int64_t get_integer(struct reader *reader, enum field index, int64_t least, int64_t most)
 {
 	const struct json_field *field = &reader->fields[index];
-	long double value = number_of(field);
+	int64_t value;
 
-	if (value >= least && value <= most && value == (int64_t)value)
+	if (json_to_integer(field, &value) && value >= least && value <= most)
 		return value;
 	return reject(reader, field, "a whole number in range");
 }
@@ -109,10 +102,10 @@ static int64_t get_optional(struct reader *reader, enum field index, int64_t mos
 
 static int64_t get_time_ns(struct reader *reader, enum field index)
 {
-	long double ns = 1000 * number_of(&reader->fields[index]);
+	int64_t ns;
 
-	if (ns >= 0 && ns <= LONGEST_NS)
-		return llroundl(ns);
+	if (json_to_ns(&reader->fields[index], &ns) && ns >= 0 && ns <= LONGEST_NS)
+		return ns;
 	return reject(reader, &reader->fields[index], "a time in microseconds");
 }
 
@@ -423,8 +416,9 @@ static bool on_event(void *context, struct error *error)
 
 	const struct json_field *bad = reader->bad_field;
 
-	return !bad || fail(error, "%s%s of this %.40s should be %s", bad->in_args ? "args." : "",
-			    bad->key, text_of(reader, NAME), reader->expected);
+	return !bad || fail(error, "%s%s of this %.40s should be %s",
+			    bad->place == JSON_IN_ARGS ? "args." : "", bad->key,
+			    text_of(reader, NAME), reader->expected);
 }
 
 static bool on_trace_end(void *context, bool whole, struct error *error)
@@ -444,7 +438,7 @@ static bool on_trace_end(void *context, bool whole, struct error *error)
 static bool read_file(struct reader *reader, int fd, const char *name, struct error *error)
 {
 	struct json_consumer consumer = { reader->fields, reader->field_count, reader, on_event,
-					  on_trace_end };
+					  .on_trace_end = on_trace_end };
 
 	if (fd < 0)
 		return fail(error, "cannot open %s: %s", name, strerror(errno));
@@ -502,14 +496,15 @@ static bool read_path(struct reader *reader, const char *path, struct error *err
 static void want(struct reader *reader, enum field field, const char *key, bool in_args)
 {
 	reader->fields[field].key = key;
-	reader->fields[field].in_args = in_args;
+	reader->fields[field].place = in_args ? JSON_IN_ARGS : JSON_IN_EVENT;
 }
 
 /* A key can have only one field, and a state has many of a span's. */
 static enum field share_or_want(struct reader *reader, const char *key)
 {
 	for (size_t i = 0; i < OP_COUNTS; i++)
-		if (reader->fields[i].in_args && strcmp(reader->fields[i].key, key) == 0)
+		if (reader->fields[i].place == JSON_IN_ARGS &&
+		    strcmp(reader->fields[i].key, key) == 0)
 			return i;
 	want(reader, reader->field_count, key, true);
 	return reader->field_count++;
