@@ -309,24 +309,43 @@ static int compare_parts(const void *left, const void *right)
 	return compare_positions(a->entry, b->entry) ?: COMPARE(a->seat->rank, b->seat->rank);
 }
 
+/* In a heap of each seat's next entry. */
+static void sift_down(struct part *heap, size_t count, size_t at)
+{
+	for (size_t child; (child = 2 * at + 1) < count; at = child) {
+		struct part moved = heap[at];
+
+		child += child + 1 < count && compare_parts(&heap[child + 1], &heap[child]) < 0;
+		if (compare_parts(&moved, &heap[child]) < 0)
+			return;
+		heap[at] = heap[child];
+		heap[child] = moved;
+	}
+}
+
 void comm_match(const struct ledger_comm *comm,
 		bool (*visit)(void *context, const struct matched *matched), void *context)
 {
-	VECTOR(struct part) all = { 0 };
+	VECTOR(struct part) next = { 0 };
 	struct matched matched = { 0 };
 
 	vector_for_each(&comm->seats, seat)
-		for (size_t i = 0; (*seat)->is_aligned && i < (*seat)->entries.count; i++)
-			vector_push(&all, { *seat, &(*seat)->entries.items[i] });
-	vector_sort(&all, compare_parts);
-	for (size_t first = 0; first < all.count; first += matched.parts.count) {
-		matched = (struct matched){ all.items[first].entry->position,
-					    { all.items + first, 0, 0 } };
-		while (first + matched.parts.count < all.count &&
-		       matched.parts.items[matched.parts.count].entry->position == matched.position)
-			matched.parts.count++;
+		if ((*seat)->is_aligned && (*seat)->entries.count)
+			vector_push(&next, { *seat, (*seat)->entries.items });
+	vector_sort(&next, compare_parts);
+	for (struct part *first = next.items; next.count;) {
+		matched.position = first->entry->position;
+		matched.parts.count = 0;
+		while (next.count && first->entry->position == matched.position) {
+			vector_push(&matched.parts, *first);
+			if (++first->entry ==
+			    first->seat->entries.items + first->seat->entries.count)
+				*first = next.items[--next.count];
+			sift_down(next.items, next.count, 0);
+		}
 		if (!visit(context, &matched))
 			break;
 	}
-	free(all.items);
+	free(matched.parts.items);
+	free(next.items);
 }
