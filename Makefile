@@ -31,7 +31,7 @@ FUZZERS      := $(FUZZ_SOURCES:%.c=$(BUILD)/%)
 FUZZ_SEED    := $(BUILD)/tests/fuzz/seed
 ALL_BUT_MAIN := $(filter-out $(BUILD)/user/cli/main.o,$(USER_OBJECTS))
 
-.PHONY: all static demo units fuzzers fuzz guests test test-programs test-matrix soak lint clean
+.PHONY: all static demo bench units fuzzers fuzz guests test test-programs test-matrix soak lint clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -90,6 +90,11 @@ demo:
 	@scripts/setup demo
 	@$(MAKE) $(QUIETLY) all rig
 	@scripts/demo
+
+bench:
+	@scripts/setup demo
+	@$(MAKE) $(QUIETLY) all
+	@scripts/bench $(ARGS)
 
 fuzz:
 	@scripts/setup test
