@@ -15,7 +15,7 @@ LIBRARIES  := -lbpf -ldw -lelf -lZydis -lyajl -lsupc++ -lz -lm
 # Debian's libdw.a needs the two decompressors.
 STATIC_LIBRARIES := -lbpf -ldw -lelf -lyajl_s -lsupc++ -lz -llzma -lbz2 -lm
 # Where the kernel randomises addresses most, clang 14's ASan crashes some starts of a PIE.
-SANITIZED := BUILD=$(BUILD)/sanitized CC=$(CLANG) LDFLAGS=-no-pie \
+SANITIZED := BUILD=$(BUILD)/sanitized CC=$(CLANG) LDFLAGS=-no-pie CPPFLAGS=-DSANITIZED \
 	     CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
 WORKLOAD_FLAGS := -D_GNU_SOURCE -DMPICH_SKIP_MPICXX -isystem /usr/include/$(ARCH)-linux-gnu/mpich
 QUIETLY   := --no-print-directory --silent -j$$(nproc)
@@ -80,7 +80,7 @@ units: $(UNIT_TESTS)
 fuzzers: $(FUZZERS) $(FUZZ_SEED).so
 
 test-programs: all rig
-	@$(MAKE) $(SANITIZED) units fuzzers
+	@$(MAKE) $(SANITIZED) all units fuzzers
 
 static:
 	@scripts/setup static

@@ -13,7 +13,8 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-COMMBPF = ROOT / "build/commbpf"
+SANITIZED = ROOT / "build/sanitized/commbpf"
+COMMBPF = SANITIZED if os.environ.get("COMMBPF_SANITIZED") else ROOT / "build/commbpf"
 JOB = ROOT / "build/rig/nccl-job"
 CALLER = [sys.executable, "-S", Path(__file__).with_name("caller.py")]
 PATIENCE_S = 180
@@ -161,11 +162,11 @@ class Lab:
         caller = self.start(Caller, command, **options)
         return caller.do(f"load({os.fsencode(library)!r})" if library else "pass")
 
-    def capture(self, *arguments, name=None, prefix=(), pretend="", **options):
+    def capture(self, *arguments, name=None, prefix=(), pretend="", binary=COMMBPF, **options):
         """Starts commbpf, through the command `prefix` if there is one."""
         path = self.directory / (name or f"trace{next(self.serial)}.json")
         options.setdefault("env", {**os.environ, "COMMBPF_PRETEND": pretend})
-        tracer = self.start(Tracer, [*prefix, COMMBPF, "-o", path, *arguments], **options)
+        tracer = self.start(Tracer, [*prefix, binary, "-o", path, *arguments], **options)
         tracer.path = path
         return tracer
 

@@ -354,8 +354,9 @@ static void retire(struct targets *targets, struct tap *tap)
 	targets->taps[tap->number] = NULL;
 	targets->ring_users[target->ring]--;
 	target->tap_count--;
-	release_if_unused(target);
+	/* Its decoder has a share in what the target's decoders have in common. */
 	tap_free(tap);
+	release_if_unused(target);
 }
 
 void targets_retire(struct targets *targets)

@@ -13,7 +13,9 @@ void confine(const int *fds, size_t count, unsigned cpu_s)
 {
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	setrlimit(RLIMIT_CPU, &(struct rlimit){ cpu_s, cpu_s });
+#ifndef SANITIZED /* ASan's shadow memory counts as data. */
 	setrlimit(RLIMIT_DATA, &(struct rlimit){ MOST_HEAP_BYTES, MOST_HEAP_BYTES });
+#endif
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 	alarm(MOST_WALL_S);
 	for (size_t i = 0; i < count; i++)
