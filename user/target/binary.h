@@ -76,6 +76,9 @@ uint64_t binary_slot_for(const struct binary *binary, const char *name);
 /* Some linkers give a function one for its address and another for calls of it. */
 uint64_t binary_other_slot_for(const struct binary *binary, const char *name, uint64_t slot);
 
+/* The symbol for a pointer that a stub of the PLT jumps through, or NULL. It needs no search. */
+const char *binary_stub_slot_name(const struct binary *binary, uint64_t slot);
+
 /* The function of this file that the loader puts in such a pointer, or 0. */
 uint64_t binary_slot_target(const struct binary *binary, uint64_t slot);
 

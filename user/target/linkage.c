@@ -62,6 +62,26 @@ uint64_t binary_other_slot_for(const struct binary *binary, const char *name, ui
 	return find_relocation(binary, slot, name, &entry, &symbol) ? entry.r_offset : 0;
 }
 
+const char *binary_stub_slot_name(const struct binary *binary, uint64_t slot)
+{
+	GElf_Shdr header, table_header;
+	GElf_Rela entry;
+	GElf_Sym symbol;
+
+	for (Elf_Scn *section = NULL;
+	     (section = binary_next_section(binary, section, SHT_RELA, &header));) {
+		Elf_Scn *table = elf_getscn(binary->elf, header.sh_link);
+		Elf_Data *data = elf_getdata(section, NULL);
+
+		if (gelf_getrela(data, 0, &entry) &&
+		    gelf_getrela(data, (slot - entry.r_offset) / sizeof(slot), &entry) &&
+		    entry.r_offset == slot && gelf_getshdr(table, &table_header) &&
+		    gelf_getsym(elf_getdata(table, NULL), GELF_R_SYM(entry.r_info), &symbol))
+			return elf_strptr(binary->elf, table_header.sh_link, symbol.st_name);
+	}
+	return NULL;
+}
+
 const char *binary_string_in(const struct binary *binary, const struct symbol *array, size_t index)
 {
 	uint64_t pointer;
