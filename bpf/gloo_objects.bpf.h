@@ -4,7 +4,11 @@
 #define GLOO_OBJECTS_BPF_H
 
 #include "gloo_records.h"
+
+/* commbpf itself compiles this too, to read a process that has no probes. */
+#ifdef __bpf__
 #include "tap.bpf.h"
+#endif
 
 #define GLOO_STORE_CLASS "N4c10d16ProcessGroupGloo9GlooStoreE"
 #define OPTIONS_CLASS "N4c10d16ProcessGroupGloo7OptionsE"
@@ -120,7 +124,9 @@ static __always_inline void read_group(struct gloo_group *to, struct gloo_layout
 	 * a word, and a group has its rank and size there. */
 	bpf_probe_read_user(&to->member, sizeof(to->member),
 			    (const void *)(group + at->prefix_at - WORD));
+#ifdef __bpf__
 #pragma unroll
+#endif
 	for (int i = 0; i < GLOO_PREFIXES; i++) {
 		__u64 string = store + at->prefix_at;
 

@@ -7,7 +7,11 @@
 #define MPI_OBJECTS_BPF_H
 
 #include "mpi_records.h"
+
+/* commbpf itself compiles this too, to read a process that has no probes. */
+#ifdef __bpf__
 #include "tap.bpf.h"
+#endif
 
 #define MOST_RANKS (1 << 26)
 /* Lists are read for up to ROUNDS * ROUNDS ranks. Two short loops verify faster than one long. */
@@ -231,18 +235,6 @@ __noinline int check_layout(struct mpi_layout *at)
 	return 0;
 }
 
-struct members_key {
-	__u64 process, comm;
-};
-
-/* So that a communicator's members are read once. Its free takes it out. */
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 16384);
-	__type(key, struct members_key);
-	__type(value, struct mpi_comm);
-} known_members SEC(".maps");
-
 /* Returns whether there are more. The hash is 0 if one cannot be read. */
 __noinline int hash_round(const struct mpi_layout *at, __u64 object, __u32 first,
 			  struct mpi_comm *comm)
@@ -263,6 +255,19 @@ __noinline int hash_round(const struct mpi_layout *at, __u64 object, __u32 first
 	}
 	return true;
 }
+
+#ifdef __bpf__
+struct members_key {
+	__u64 process, comm;
+};
+
+/* So that a communicator's members are read once. Its free takes it out. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 16384);
+	__type(key, struct members_key);
+	__type(value, struct mpi_comm);
+} known_members SEC(".maps");
 
 __noinline int read_members(const struct mpi_layout *at, __u64 object, int is_freed,
 			    struct mpi_comm *comm)
@@ -289,6 +294,17 @@ __noinline int read_members(const struct mpi_layout *at, __u64 object, int is_fr
 		bpf_map_delete_elem(&known_members, &key);
 	return 0;
 }
+#else
+__noinline int read_members(const struct mpi_layout *at, __u64 object, int is_freed,
+			    struct mpi_comm *comm)
+{
+	(void)is_freed;
+	comm->members = 1;
+	for (__u32 i = 0; i < ROUNDS && hash_round(at, object, i * ROUNDS, comm); i++)
+		continue;
+	return 0;
+}
+#endif
 
 __noinline int read_comm(struct mpi_layout *at, __u64 handle, int is_freed, struct mpi_comm *comm)
 {

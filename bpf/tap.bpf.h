@@ -9,6 +9,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#include "peek.bpf.h"
 #include "tap.h"
 #include VMLINUX_H
 
@@ -76,14 +77,6 @@ static __always_inline void hit_lose(struct hit *hit, enum loss cause)
 #define READ(hit, destination, address) \
 	((hit)->failed |= \
 	 bpf_probe_read_user(&(destination), sizeof(destination), (const void *)(address)))
-
-/* For what a record can do without. Is 0 if the read fails. */
-#define PEEK(type, address) \
-	({ \
-		type value_; \
-		bpf_probe_read_user(&value_, sizeof(value_), (const void *)(address)); \
-		value_; \
-	})
 
 /*
  * Fixes a value in a register here, for the verifier's sake: a bounds check is then made on the

@@ -25,7 +25,7 @@ def members(tree):
 
 
 structs = {}
-for _, struct, path, size, *_ in rows("NCCL_FIELDS"):
+for _, struct, path, size, *_ in rows("NCCL_FIELDS") + rows("NCCL_STATE_FIELDS"):
     *outer, name = [struct, *(path or "unread").replace("[]", "").split(".")]
     tree = structs
     for part in outer:

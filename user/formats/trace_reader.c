@@ -36,7 +36,8 @@
 	X(LEVEL, "level", true) X(SUBSYSTEM, "subsystem", true) X(SOURCE, "source", true) \
 	X(STUCK_AFTER, "stuck_after_us", true) X(FROM_MEMORY, "from_memory", true) \
 	X(JOB, "job", true) X(WORLD_SIZE, "world_size", true) X(SUBJECT, "subject", true) \
-	X(COMPLETE, "complete", true) X(MOVED, "moved", true) X(STALLED, "stalled_us", true)
+	X(COMPLETE, "complete", true) X(MOVED, "moved", true) X(STALLED, "stalled_us", true) \
+	X(ONE_HOST, "one_host", true)
 
 enum field {
 #define X(name, key, in_args) name,
@@ -351,6 +352,7 @@ static void read_state(struct reader *reader)
 	state.comm = state.has_comm ? get_hex(reader, NUMBERS + SPAN_COMM) : 0;
 	state.stalled_ns = has(reader, STALLED) ? get_time_ns(reader, STALLED) : UNKNOWN;
 	state.complete = get_flag(reader, COMPLETE);
+	state.one_host = get_flag(reader, ONE_HOST);
 	state.moved = get_flag(reader, MOVED);
 	for (size_t i = 0; i < STATE_NUMBERS; i++)
 		*(int64_t *)(members + state_number_keys[i].offset) =

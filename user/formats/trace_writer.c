@@ -231,6 +231,8 @@ void trace_put_state(yajl_gen json, const struct trace_state *state)
 	}
 	if (state->subject == SUBJECT_PROCESS)
 		json_flag(json, "complete", state->complete);
+	if (state->one_host)
+		json_flag(json, "one_host", true);
 	if (state->moved)
 		json_flag(json, "moved", true);
 	if (state->stalled_ns != UNKNOWN)

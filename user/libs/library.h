@@ -3,7 +3,7 @@
 #define LIBS_LIBRARY_H
 
 #include "libs/source.h"
-#include "target/binary.h"
+#include "target/landmarks.h"
 
 enum { MOST_SITES = 2048 };
 
@@ -27,6 +27,7 @@ struct build {
 	char untimed[256];	  /* the functions that can end where no probe can go */
 	size_t site_count;
 	struct probe_site sites[MOST_SITES];
+	struct landmarks landmarks; /* for reading its state */
 };
 
 static inline const char *build_detail_name(const struct build *build)
@@ -39,6 +40,7 @@ bool build_add_site(struct build *build, const struct binary *binary, uint64_t a
 		    uint16_t kind, enum detail detail);
 
 struct bpf_object;
+struct reading;
 
 struct library {
 	const char *name;
@@ -71,6 +73,9 @@ struct library {
 	void (*apply)(const struct request *request, struct build *build);
 	/* Fills the BPF object's own maps from the build's open file, before each attach. */
 	void (*upload)(struct build *build, int file, const struct bpf_object *object);
+
+	/* Adds what memory and stacks show, with no probe. Optional. */
+	void (*read_state)(struct reading *reading);
 
 	/* A decoder turns one process's records into spans. It needs no privilege. */
 	void *(*decoder_new)(const struct build *build, struct source *source);

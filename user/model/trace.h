@@ -13,6 +13,10 @@ enum detail { DETAIL_COLL, DETAIL_PROXY, DETAIL_STEP, DETAILS };
 /* What is seen of a build that allows less than any detail. */
 #define DETAIL_CALLS "calls"
 
+/* What a snapshot sees, and why it ends. */
+#define DETAIL_STATE "state"
+#define REASON_SNAPSHOT "snapshot"
+
 /* A probe was removed because it fired without progress. */
 #define REASON_RUNAWAY "runaway"
 #define REASON_MAX_SIZE "max_size"
@@ -155,6 +159,7 @@ struct trace_state {
 	int64_t launched; /* the next `seq` */
 	int64_t launched_by_op[COUNTED_OPS];
 	char error[WORD_BYTES];
+	bool one_host; /* so no proxy op shows whether a collective is still running */
 
 	/* Of an op or a call. */
 	int64_t seq, peer, bytes;

@@ -3,6 +3,7 @@
 #include "armci.skel.h"
 #include "libs/armci/build.h"
 #include "libs/armci/decoder.h"
+#include "libs/armci/state.h"
 
 const struct library armci_library = {
 	.name = "armci",
@@ -12,6 +13,7 @@ const struct library armci_library = {
 	.examine = armci_examine,
 	.build_bytes = sizeof(struct armci_build),
 	.layout_offset = offsetof(struct armci_build, layout),
+	.read_state = armci_read_state,
 	.decoder_new = armci_decoder_new,
 	.decode = armci_decode,
 	.cut = armci_decoder_cut,

@@ -117,6 +117,7 @@ static bool add_function(struct armci_build *armci, const struct binary *binary,
 	struct symbol named = { function->name, symbol->address, symbol->size, symbol->bytes };
 	bool added = frames_add_function(build, binary, &named, number, DETAIL_COLL);
 
+	landmarks_add(&build->landmarks, binary, symbol, function->name, number);
 	if (function->wraps_mpi && armci->flavour != ARMCI_UNKNOWN_FLAVOUR)
 		build->untimed[said] = '\0';
 	return added;

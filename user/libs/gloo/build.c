@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "libs/gloo/collectives.h"
+#include "libs/gloo/live.h"
 #include "libs/gloo/sites.h"
 #include "libs/gloo/symbols.h"
 #include "target/machine.h"
@@ -84,6 +85,7 @@ bool gloo_examine(const struct binary *binary, enum detail detail, struct build 
 	if (gloo_has_process_group(&symbols))
 		examine_process_group(build, binary, &symbols);
 	examine_collectives(build, binary, &symbols);
+	gloo_add_landmarks(base, binary, &symbols);
 	gloo_list_reductions(&build->reductions, binary, &symbols);
 	free(symbols.items);
 	return base->site_count ||

@@ -3,6 +3,7 @@
 #include "gloo.skel.h"
 #include "libs/gloo/build.h"
 #include "libs/gloo/decoder.h"
+#include "libs/gloo/live.h"
 
 const struct library gloo_library = {
 	.name = "gloo",
@@ -12,6 +13,7 @@ const struct library gloo_library = {
 	.examine = gloo_examine,
 	.build_bytes = sizeof(struct gloo_build),
 	.layout_offset = offsetof(struct gloo_build, layout),
+	.read_state = gloo_read_state,
 	.decoder_new = gloo_decoder_new,
 	.decode = gloo_decode,
 	.cut = gloo_decoder_cut,

@@ -6,6 +6,7 @@
 
 #include "libs/frames.h"
 #include "libs/mpi/names.h"
+#include "libs/mpi/state.h"
 
 /* Open MPI 4 has its persistent collectives as an extension. */
 static const struct symbol *find(const symbol_list *symbols, const char *name)
@@ -51,6 +52,7 @@ bool mpi_examine(const struct binary *binary, enum detail detail, struct build *
 	base->detail = detail;
 	snprintf(base->basis, sizeof(base->basis), "code");
 	mpi_learn_layout(binary, build);
+	mpi_add_landmarks(binary, base);
 	if (build->layout.flavor == MPI_UNFAMILIAR)
 		snprintf(
 			base->limitation, sizeof(base->limitation),

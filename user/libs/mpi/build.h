@@ -8,6 +8,7 @@
 struct mpi_build {
 	struct build base;
 	struct mpi_layout layout;
+	struct mpi_place comm_table; /* Open MPI's */
 };
 
 bool mpi_examine(const struct binary *binary, enum detail detail, struct build *base,

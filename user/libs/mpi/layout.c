@@ -187,6 +187,8 @@ void mpi_learn_layout(const struct binary *binary, struct mpi_build *build)
 		    : !learn_mpich(binary, MPI_MPICH, at) &&
 			      !learn_mpich(binary, MPI_MPICH_ABI, at))
 		*at = (struct mpi_layout){ .flavor = MPI_UNFAMILIAR };
+	if (at->flavor == MPI_OPEN_MPI)
+		build->comm_table = place_of(binary, "ompi_mpi_communicators");
 	at->image_end = binary_image_end(binary) - binary_code_shift(binary);
 	mpi_add_constants(at);
 }

@@ -2,6 +2,7 @@
 
 #include "libs/mpi/build.h"
 #include "libs/mpi/decoder.h"
+#include "libs/mpi/state.h"
 #include "mpi.skel.h"
 
 /* Fortran's bindings and profiling wrappers have other names, and call these. */
@@ -18,6 +19,7 @@ const struct library mpi_library = {
 	.examine = mpi_examine,
 	.build_bytes = sizeof(struct mpi_build),
 	.layout_offset = offsetof(struct mpi_build, layout),
+	.read_state = mpi_read_state,
 	.decoder_new = mpi_decoder_new,
 	.decode = mpi_decode,
 	.cut = mpi_decoder_cut,

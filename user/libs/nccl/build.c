@@ -7,6 +7,7 @@
 #include "libs/nccl/abi.h"
 #include "libs/nccl/public.h"
 #include "libs/nccl/sites.h"
+#include "libs/nccl/state.h"
 #include "util/text.h"
 
 #define CALLS_ONLY ", so only its calls are traced; "
@@ -113,6 +114,7 @@ bool nccl_examine(const struct binary *binary, enum detail detail, struct build 
 			    "its NCCL %s shows neither its layouts nor its public "
 			    "functions; " USE_FULL_BUILD,
 			    base->version);
+	nccl_examine_state(binary, build);
 	snprintf(base->limitation, sizeof(base->limitation), "%.*s",
 		 (int)sizeof(base->limitation) - 1, limitation.text);
 	return true;

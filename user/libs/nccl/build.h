@@ -101,6 +101,10 @@ struct nccl_build {
 	struct nccl_abi abi;
 	char algorithms[NCCL_ALGORITHMS][WORD_BYTES]; /* empty where unknown */
 	char protocols[NCCL_PROTOCOLS][WORD_BYTES];
+	/* From the start of its code, or 0. */
+	struct {
+		uint64_t comms, comm_count, last_warning;
+	} globals;
 };
 
 bool nccl_examine(const struct binary *binary, enum detail detail, struct build *base,

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "libs/nccl/control.h"
+#include "libs/nccl/names.h"
 #include "libs/nccl/ops.h"
 #include "libs/nccl/plans.h"
 
@@ -81,11 +82,8 @@ static void announce(struct decoder *decoder, const struct nccl_comm *comm, int6
 		.device = comm->device,
 	};
 
-	/* NCCL packs the hex digits of a PCI address into one number. */
 	if (layout->comm_bus_id != NCCL_ABSENT)
-		snprintf(event.bus_id, sizeof(event.bus_id), "%04llx:%02llx:%02llx.%llx",
-			 comm->bus_id >> 20, comm->bus_id >> 12 & 0xff, comm->bus_id >> 4 & 0xff,
-			 comm->bus_id & 0xf);
+		nccl_format_bus_id(event.bus_id, sizeof(event.bus_id), comm->bus_id);
 	source_deliver_comm(decoder->source, event);
 }
 

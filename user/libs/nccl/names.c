@@ -1,5 +1,7 @@
 #include "libs/nccl/names.h"
 
+#include <stdio.h>
+
 static const struct nccl_function functions[NCCL_CONSTANT_COUNT + 1] = {
 	[NCCL_BROADCAST] = { "ncclBroadcast", "broadcast", NCCL_KIND_COLLECTIVE, true },
 	[NCCL_REDUCE] = { "ncclReduce", "reduce", NCCL_KIND_COLLECTIVE, true },
@@ -54,6 +56,18 @@ const struct nccl_function *nccl_function(const struct nccl_build *build, uint32
 static const struct dtype *dtype_of(const struct nccl_build *build, uint32_t dtype)
 {
 	return &dtypes[nccl_constant_of(build, dtype, NCCL_INT8, NCCL_FLOAT8_E5M2)];
+}
+
+const char *nccl_dtype_name(const struct nccl_build *build, uint32_t dtype)
+{
+	return dtype_of(build, dtype)->name;
+}
+
+/* NCCL packs the hex digits of a PCI address into one number. */
+void nccl_format_bus_id(char *to, size_t size, unsigned long long bus_id)
+{
+	snprintf(to, size, "%04llx:%02llx:%02llx.%llx", bus_id >> 20, bus_id >> 12 & 0xff,
+		 bus_id >> 4 & 0xff, bus_id & 0xf);
 }
 
 int64_t nccl_bytes(const struct nccl_build *build, const struct nccl_arguments *arguments)

@@ -24,6 +24,11 @@ const struct nccl_function *nccl_function(const struct nccl_build *build, uint32
 enum nccl_constant nccl_constant_of(const struct nccl_build *build, uint32_t value,
 				    enum nccl_constant first, enum nccl_constant last);
 
+/* Or NULL. */
+const char *nccl_dtype_name(const struct nccl_build *build, uint32_t dtype);
+
+void nccl_format_bus_id(char *to, size_t size, unsigned long long bus_id);
+
 /* The size of one element times the count; UNKNOWN if the type is, or the product absurd. */
 int64_t nccl_bytes(const struct nccl_build *build, const struct nccl_arguments *arguments);
 

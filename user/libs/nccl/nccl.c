@@ -2,6 +2,7 @@
 
 #include "libs/nccl/build.h"
 #include "libs/nccl/decoder.h"
+#include "libs/nccl/state.h"
 #include "nccl.skel.h"
 
 static bool is_in(const struct binary *binary)
@@ -17,6 +18,7 @@ const struct library nccl_library = {
 	.examine = nccl_examine,
 	.build_bytes = sizeof(struct nccl_build),
 	.layout_offset = offsetof(struct nccl_build, abi.layout),
+	.read_state = nccl_read_state,
 	.decoder_new = nccl_decoder_new,
 	.decode = nccl_decode,
 	.tick = nccl_decoder_tick,
