@@ -2,15 +2,19 @@
 
 #include <poll.h>
 
+#include "capture/bookends.h"
 #include "capture/targets.h"
 #include "util/text.h"
 
-enum { MOST_STORED_WARNINGS = 100 };
+enum { MOST_STORED_WARNINGS = 100, MOST_ANNOUNCED = 1 << 16 };
 
 struct capture {
 	struct targets targets;
 	struct rings rings;
 	struct timeline timeline;
+	struct sink sink;
+	struct table announced; /* memberships of communicators */
+	struct bookends bookends;
 	const pid_list *roots;
 	struct hold *hold;
 	int64_t scanned_ns;
@@ -37,6 +41,8 @@ struct capture *capture_new(const pid_list *roots, struct request request, struc
 {
 	struct capture *capture = NEW(struct capture);
 
+	capture->announced = TABLE_OF(uint64_t[3]);
+	capture->bookends = bookends_new();
 	capture->roots = roots;
 	capture->hold = hold;
 	capture->rings = rings_new(on_record, capture);
@@ -102,12 +108,30 @@ bool capture_attach(struct capture *capture, struct error *error)
 	return targets_attach(&capture->targets, error);
 }
 
+/* A communicator is found by each reading, and by a decoder too. */
+static void deliver_once(void *context, struct event event)
+{
+	struct capture *capture = context;
+
+	if (event.kind == EVENT_COMM) {
+		uint64_t key[] = { event.comm->process, event.comm->comm, event.comm->rank };
+
+		if (table_get(&capture->announced, key))
+			return;
+		if (capture->announced.count == MOST_ANNOUNCED)
+			table_clear(&capture->announced, NULL);
+		table_put(&capture->announced, key, capture);
+	}
+	sink_deliver(&capture->sink, event);
+}
+
 size_t capture_start(struct capture *capture, struct sink sink)
 {
 	struct trace_start start = { clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
 				     .detail = capture->timeline.request.detail };
 
-	capture->timeline.sink = sink;
+	capture->sink = sink;
+	capture->timeline.sink = (struct sink){ deliver_once, capture };
 	capture->timeline.origin_ns = start.monotonic_ns;
 	sink_deliver(&sink, (struct event){ EVENT_START, .start = &start });
 	targets_start(&capture->targets, 0);
@@ -183,6 +207,8 @@ bool capture_poll(struct capture *capture, int timeout_ms, bool decode)
 	struct pollfd sources[] = { { capture->rings.wakeups, POLLIN, 0 },
 				    { capture->hold->socket, POLLIN, 0 } };
 
+	if (decode)
+		bookends_open(&capture->bookends, &capture->targets);
 	poll(sources, ARRAY_SIZE(sources), capture->backlog || !decode ? 0 : timeout_ms);
 	if (sources[1].revents)
 		serve_hold(capture);
@@ -241,7 +267,10 @@ static void conclude_at(struct capture *capture, const char *reason, int64_t end
 
 void capture_conclude(struct capture *capture, const char *reason)
 {
-	conclude_at(capture, reason, clock_ns(CLOCK_MONOTONIC));
+	int64_t end_ns = clock_ns(CLOCK_MONOTONIC);
+
+	bookends_close(&capture->bookends, &capture->targets, end_ns);
+	conclude_at(capture, reason, end_ns);
 }
 
 void capture_stop(struct capture *capture, const char *reason)
@@ -256,6 +285,8 @@ void capture_stop(struct capture *capture, const char *reason)
 
 	targets_for_each_tap(&capture->targets, tap)
 		tap_stop(tap, reason);
+	/* The links are closing meanwhile, so this takes no extra time. */
+	bookends_close(&capture->bookends, &capture->targets, end_ns);
 	/* Hundreds of classic probes take far longer, but by then no hit is still under way. */
 	targets_for_each_tap(&capture->targets, tap)
 		uprobes_wait_until_detached(&tap->links, end_ns + NS_PER_S);
@@ -273,6 +304,8 @@ void capture_free(struct capture *capture)
 		is_slow |= !uprobes_wait_until_detached(&tap->links, patience_ns);
 	if (is_slow)
 		say("waiting for the kernel to remove its classic uprobes, one by one");
+	bookends_free(&capture->bookends);
+	table_clear(&capture->announced, NULL);
 	targets_free(&capture->targets);
 	rings_free(&capture->rings);
 	free(capture);

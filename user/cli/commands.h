@@ -15,6 +15,7 @@ int diff_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
 int export_command(int argc, char **argv);
 int report_command(int argc, char **argv);
+int status_command(int argc, char **argv);
 
 /* A child parser for --from, --until and --comm. Its input is a `struct selection`. */
 extern const struct argp selection_parser;

@@ -1,0 +1,96 @@
+#include "capture/bookends.h"
+
+#include <string.h>
+
+#include "util/parallel.h"
+
+#define STEP_NS (10 * NS_PER_MS)
+#define LAST_SEARCH_NS (50 * NS_PER_MS)
+
+struct bookends bookends_new(void)
+{
+	return (struct bookends){ .processes = TABLE_OF(uint64_t) };
+}
+
+static void enlist(struct bookends *bookends, const struct targets *targets)
+{
+	const struct tap *tap;
+
+	targets_for_each_tap(targets, tap) {
+		const struct target *target = targets->owners[tap->number];
+		uint64_t number = tap->source.process;
+
+		if (!number || !target->relative)
+			continue;
+
+		struct bookend *bookend =
+			table_obtain(&bookends->processes, &number, sizeof(*bookend));
+
+		if (!bookend->watch.number) {
+			bookend->watch =
+				watch_new(tap->pid, target->relative->stat, target->commons.job);
+			bookend->watch.number = number;
+		}
+		watch_add(&bookend->watch,
+			  &(struct library_use){ tap->use.file,
+						 .code_base = tap->initial_state.code_base });
+	}
+}
+
+void bookends_open(struct bookends *bookends, const struct targets *targets)
+{
+	int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + STEP_NS;
+	struct bookend *bookend;
+	bool all_opened = true;
+
+	if (bookends->is_opened)
+		return;
+	if (!bookends->processes.count)
+		enlist(bookends, targets);
+	table_for_each(&bookends->processes, bookend) {
+		struct watch *watch = &bookend->watch;
+
+		if (bookend->is_opened)
+			continue;
+		if (clock_ns(CLOCK_MONOTONIC) > until_ns)
+			return;
+		watch->search_ns = STEP_NS;
+		watch_read(&watch);
+		bookend->is_opened = !watch_is_searching(watch);
+		all_opened &= bookend->is_opened;
+		if (bookend->is_opened && strcmp(watch->phase, PHASE_EXITED) != 0)
+			watch_deliver(watch, targets->timeline, watch->read_ns);
+	}
+	bookends->is_opened = all_opened;
+}
+
+void bookends_close(struct bookends *bookends, const struct targets *targets, int64_t time_ns)
+{
+	VECTOR(struct watch *) watches = { 0 };
+	struct bookend *bookend;
+
+	enlist(bookends, targets);
+	table_for_each(&bookends->processes, bookend) {
+		bookend->watch.search_ns = LAST_SEARCH_NS;
+		vector_push(&watches, &bookend->watch);
+	}
+	parallel_for_each(watches.items, watches.count, sizeof(*watches.items), watch_read);
+	/* Its window tells of a process that has ended, and whether by an exit or an exec. */
+	vector_for_each(&watches, watch)
+		if (strcmp((*watch)->phase, PHASE_EXITED) != 0)
+			watch_deliver(*watch, targets->timeline, time_ns);
+	free(watches.items);
+}
+
+static void release(void *value)
+{
+	struct bookend *bookend = value;
+
+	watch_free(&bookend->watch);
+	free(bookend);
+}
+
+void bookends_free(struct bookends *bookends)
+{
+	table_clear(&bookends->processes, release);
+}

@@ -1,0 +1,28 @@
+/* A capture's readings of state at its start and at its end. They pause no thread. */
+#ifndef CAPTURE_BOOKENDS_H
+#define CAPTURE_BOOKENDS_H
+
+#include "capture/targets.h"
+#include "capture/watch.h"
+
+struct bookend {
+	struct watch watch;
+	bool is_opened; /* its first reading has been delivered */
+};
+
+struct bookends {
+	struct table processes; /* by their numbers in the trace */
+	bool is_opened;
+};
+
+struct bookends bookends_new(void);
+
+/* Takes a step with the first readings, short enough not to let the rings fill. */
+void bookends_open(struct bookends *bookends, const struct targets *targets);
+
+/* Reads every process that is still traced, and dates that `time_ns`. */
+void bookends_close(struct bookends *bookends, const struct targets *targets, int64_t time_ns);
+
+void bookends_free(struct bookends *bookends);
+
+#endif

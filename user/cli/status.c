@@ -1,0 +1,183 @@
+/* commbpf status -p PID or --all */
+#include <signal.h>
+#include <string.h>
+
+#include "capture/snapshot.h"
+#include "cli/commands.h"
+#include "formats/states.h"
+#include "formats/trace_store.h"
+
+#define DEFAULT_STUCK_AFTER_NS (10 * NS_PER_S)
+
+enum { STATUS_FORMAT = 1 };
+
+struct options {
+	pid_list roots;
+	bool all, json;
+	int64_t stuck_after_ns;
+	const char *output;
+};
+
+enum { ALL = 0x100, JSON, STUCK_AFTER };
+
+static bool writes_stdout(const struct options *options)
+{
+	return options->output && strcmp(options->output, "-") == 0;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+	struct options *options = state->input;
+
+	switch (key) {
+	case 'p':
+		option_pids(state, text, &options->roots);
+		break;
+	case ALL:
+		options->all = true;
+		break;
+	case JSON:
+		options->json = true;
+		break;
+	case 'o':
+		options->output = text;
+		break;
+	case STUCK_AFTER:
+		options->stuck_after_ns = option_time_ns(state, text);
+		if (!options->stuck_after_ns)
+			argp_error(state, "a length of time must be more than zero");
+		break;
+	case ARGP_KEY_END:
+		if (!options->roots.count == !options->all)
+			argp_error(state, "name the job with one of -p PID and --all");
+		if (options->json && writes_stdout(options))
+			argp_error(state, "--json takes stdout; give -o a file");
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+static const struct argp_option option_list[] = {
+	{ "pid", 'p', "PID[,PID...]", .doc = "These processes and their descendants" },
+	{ "all", ALL, .doc = "Every process that uses a supported library" },
+	{ "stuck-after", STUCK_AFTER, "TIME",
+	  .doc = "What has not moved for this long is stuck (default 10s)" },
+	{ "json", JSON, .doc = "Print JSON instead of tables" },
+	{ "output", 'o', "FILE", .doc = "Save the snapshot as a trace; - is stdout, %h the host" },
+	{ 0 },
+};
+
+static const struct argp parser = {
+	.options = option_list,
+	.parser = parse_option,
+	.doc = "Shows what each rank is doing and whether the job is stuck. It reads memory and "
+	       "places no probe, so the right to ptrace is enough.\vIt exits with 0 if the job is "
+	       "moving or idle, 3 if it is stuck, and 4 if its progress cannot be seen.",
+};
+
+struct verdict {
+	int status;
+	const char *name, *message;
+};
+
+static struct verdict judge(const struct states *states, int64_t stuck_after_ns)
+{
+	bool moved = false, hidden = false;
+
+	vector_for_each(&states->states, state) {
+		if (state->subject > SUBJECT_COMM && state->stalled_ns >= stuck_after_ns)
+			return (struct verdict){ EXIT_FOUND, "stuck", "The job is stuck." };
+		moved |= state->moved;
+		hidden |= state->one_host ||
+			  (state->subject == SUBJECT_PROCESS && state->stalled_ns == UNKNOWN);
+	}
+	if (moved)
+		return (struct verdict){ EXIT_SUCCESS, "progress", "The job is making progress." };
+	if (hidden)
+		return (struct verdict){ EXIT_CANNOT_TELL, "unknown",
+					 "No progress was seen, but not all of it would show." };
+	return (struct verdict){ EXIT_SUCCESS, "idle", "The job is idle or computing." };
+}
+
+static void gather_first(void *states, struct event event)
+{
+	if (event.kind == EVENT_WARNING)
+		say("%s", event.warning->message);
+	states_add(states, event);
+}
+
+static void print_json(const struct states *states, struct verdict verdict)
+{
+	yajl_gen json = json_new(stdout, true);
+
+	json_open_object(json, NULL);
+	json_integer(json, "format", STATUS_FORMAT);
+	json_text(json, "verdict", verdict.name);
+	json_open_array(json, "findings");
+	json_close_array(json);
+	states_put_json(states, json);
+	json_close_object(json);
+	yajl_gen_free(json);
+}
+
+static struct verdict examine(struct snapshot *snapshot, const struct options *options)
+{
+	FILE *out = writes_stdout(options) ? stderr : stdout;
+	struct states states = { 0 };
+
+	snapshot_deliver(snapshot, (struct sink){ gather_first, &states });
+	if (!options->json)
+		states_print_text(&states, out);
+	fflush(out);
+	states_free(&states);
+
+	snapshot_watch(snapshot, options->stuck_after_ns);
+	snapshot_deliver(snapshot, (struct sink){ states_add, &states });
+
+	struct verdict verdict = judge(&states, options->stuck_after_ns);
+
+	if (options->json)
+		print_json(&states, verdict);
+	else
+		fprintf(out, "%s\n", verdict.message);
+	states_free(&states);
+	return verdict;
+}
+
+static bool save(const struct snapshot *snapshot, struct trace_store *store, struct error *error)
+{
+	static const volatile sig_atomic_t patient;
+
+	if (!store_begin(store, error))
+		return false;
+	snapshot_deliver(snapshot, (struct sink){ store_add, store });
+	return store_finish(store, &patient, error);
+}
+
+int status_command(int argc, char **argv)
+{
+	struct options options = { .stuck_after_ns = DEFAULT_STUCK_AFTER_NS };
+	struct snapshot *snapshot = NULL;
+	struct verdict verdict = { 0 };
+	struct trace_store store;
+	struct error error;
+
+	argp_parse(&parser, argc, argv, 0, NULL, &options);
+
+	bool done = (!options.output ||
+		     store_open(&store, (struct store_options){ options.output, UINT64_MAX, 0 },
+				&error)) &&
+		    (snapshot = snapshot_new(&options.roots, &error));
+
+	if (done) {
+		verdict = examine(snapshot, &options);
+		done = !options.output || save(snapshot, &store, &error);
+		snapshot_free(snapshot);
+	}
+	if (options.output)
+		store_free(&store);
+	free(options.roots.items);
+	return command_status(done, &error) ?: verdict.status;
+}
