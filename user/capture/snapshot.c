@@ -223,13 +223,14 @@ static bool find_job(struct snapshot *snapshot, const pid_list *roots, struct er
 	return snapshot->members.count || explain_absence(snapshot, error);
 }
 
-struct snapshot *snapshot_new(const pid_list *roots, struct error *error)
+struct snapshot *snapshot_new(const pid_list *roots, int64_t stuck_after_ns, struct error *error)
 {
 	struct snapshot *snapshot = NEW(struct snapshot);
 
 	snapshot->inventory = inventory_new((struct request){ .detail = DETAIL_COLL });
-	snapshot->start = (struct trace_start){ clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
-						.detail = DETAIL_PROXY };
+	snapshot->start =
+		(struct trace_start){ clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
+				      .detail = DETAIL_PROXY, .stuck_after_ns = stuck_after_ns };
 	if (find_job(snapshot, roots, error))
 		return snapshot;
 	snapshot_free(snapshot);
@@ -271,7 +272,7 @@ static bool any(const struct snapshot *snapshot, bool (*holds)(const struct watc
 	return false;
 }
 
-void snapshot_watch(struct snapshot *snapshot, int64_t longest_ns)
+void snapshot_watch(struct snapshot *snapshot)
 {
 	int64_t pause_ns = FIRST_PAUSE_NS;
 
@@ -279,7 +280,7 @@ void snapshot_watch(struct snapshot *snapshot, int64_t longest_ns)
 	       snapshot->read_ns - snapshot->start.monotonic_ns < LONGEST_SEARCH_NS)
 		read_all(snapshot);
 
-	int64_t until_ns = snapshot->read_ns + longest_ns, wake_ns;
+	int64_t until_ns = snapshot->read_ns + snapshot->start.stuck_after_ns, wake_ns;
 
 	do {
 		wake_ns = MIN(clock_ns(CLOCK_MONOTONIC) + pause_ns, until_ns);

@@ -8,10 +8,10 @@
 struct snapshot;
 
 /* Finds the job and takes a first reading. With no roots, it covers every process that it may. */
-struct snapshot *snapshot_new(const pid_list *roots, struct error *error);
+struct snapshot *snapshot_new(const pid_list *roots, int64_t stuck_after_ns, struct error *error);
 
-/* Reads again until all that was waiting has moved, or has been watched for this long. */
-void snapshot_watch(struct snapshot *snapshot, int64_t longest_ns);
+/* Reads again until all that was waiting has moved, or `stuck_after_ns` has passed. */
+void snapshot_watch(struct snapshot *snapshot);
 
 /* Gives the latest reading as a whole trace. */
 void snapshot_deliver(const struct snapshot *snapshot, struct sink sink);

@@ -224,14 +224,21 @@ bool watch_is_searching(const struct watch *watch)
 	return false;
 }
 
+/* A communicator on one host can be amid a collective and show nothing, so it is never idle. */
+static bool is_awaited(const struct watched_library *watched, const struct reading_item *item)
+{
+	if (item->state.subject == SUBJECT_COMM)
+		return item->state.one_host && !watched->moved;
+	return !item->has_moved && !(item->polls && watched->moved);
+}
+
 bool watch_is_waiting(const struct watch *watch)
 {
 	vector_for_each(&watch->libraries, watched) {
 		if (watched->has_polled && !watched->moved && watched->complete)
 			return true;
 		vector_for_each(&watched->items, item)
-			if (item->state.subject != SUBJECT_COMM && !item->has_moved &&
-			    !(item->polls && watched->moved))
+			if (is_awaited(watched, item))
 				return true;
 	}
 	return false;

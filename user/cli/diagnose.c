@@ -1,4 +1,5 @@
 /* commbpf diagnose TRACE... */
+#include "cli/blind_spots.h"
 #include "cli/commands.h"
 #include "diagnosis/diagnosis.h"
 #include "diagnosis/finding_formats.h"
@@ -84,6 +85,7 @@ int diagnose_command(int argc, char **argv)
 	if (done) {
 		diagnosis.stuck_after_ns = options.stuck_after_ns;
 		diagnosis_finish(&diagnosis);
+		note_blind_spots(&diagnosis);
 		if (options.json)
 			print_json(&diagnosis.findings);
 		else

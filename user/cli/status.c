@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "capture/snapshot.h"
+#include "cli/blind_spots.h"
 #include "cli/commands.h"
+#include "diagnosis/finding_formats.h"
 #include "formats/states.h"
 #include "formats/trace_store.h"
-
-#define DEFAULT_STUCK_AFTER_NS (10 * NS_PER_S)
 
 enum { STATUS_FORMAT = 1 };
 
@@ -77,28 +77,12 @@ static const struct argp parser = {
 	       "moving or idle, 3 if it is stuck, and 4 if its progress cannot be seen.",
 };
 
-struct verdict {
-	int status;
-	const char *name, *message;
-};
-
-static struct verdict judge(const struct states *states, int64_t stuck_after_ns)
+static const char *verdict_of(const struct findings *findings, const struct states *states)
 {
-	bool moved = false, hidden = false;
-
-	vector_for_each(&states->states, state) {
-		if (state->subject > SUBJECT_COMM && state->stalled_ns >= stuck_after_ns)
-			return (struct verdict){ EXIT_FOUND, "stuck", "The job is stuck." };
-		moved |= state->moved;
-		hidden |= state->one_host ||
-			  (state->subject == SUBJECT_PROCESS && state->stalled_ns == UNKNOWN);
-	}
-	if (moved)
-		return (struct verdict){ EXIT_SUCCESS, "progress", "The job is making progress." };
-	if (hidden)
-		return (struct verdict){ EXIT_CANNOT_TELL, "unknown",
-					 "No progress was seen, but not all of it would show." };
-	return (struct verdict){ EXIT_SUCCESS, "idle", "The job is idle or computing." };
+	return findings->list.count	      ? "stuck"
+	       : findings->is_blind	      ? "unknown"
+	       : states_show_progress(states) ? "progress"
+					      : "idle";
 }
 
 static void gather_first(void *states, struct event event)
@@ -108,23 +92,38 @@ static void gather_first(void *states, struct event event)
 	states_add(states, event);
 }
 
-static void print_json(const struct states *states, struct verdict verdict)
+static void print_json(const struct findings *findings, const struct states *states)
 {
 	yajl_gen json = json_new(stdout, true);
 
 	json_open_object(json, NULL);
 	json_integer(json, "format", STATUS_FORMAT);
-	json_text(json, "verdict", verdict.name);
-	json_open_array(json, "findings");
-	json_close_array(json);
+	json_text(json, "verdict", verdict_of(findings, states));
+	findings_put_json(findings, json);
 	states_put_json(states, json);
 	json_close_object(json);
 	yajl_gen_free(json);
 }
 
-static struct verdict examine(struct snapshot *snapshot, const struct options *options)
+/* A snapshot cannot show a straggler or a slow link, so it does not say that there is none. */
+static void print_verdict(const struct findings *findings, const struct states *states, FILE *out)
+{
+	if (findings_status(findings)) {
+		findings_print_verdict(findings, out);
+		return;
+	}
+	fputs(states_show_progress(states) ? "The job is making progress.\n"
+					   : "The job is idle or computing.\n",
+	      out);
+	vector_for_each(&findings->notes, note)
+		fprintf(out, "%s\n", *note);
+}
+
+/* Returns the exit status. */
+static int examine(struct snapshot *snapshot, const struct options *options)
 {
 	FILE *out = writes_stdout(options) ? stderr : stdout;
+	struct diagnosis diagnosis = diagnosis_new(SELECT_ALL, SIZE_MAX);
 	struct states states = { 0 };
 
 	snapshot_deliver(snapshot, (struct sink){ gather_first, &states });
@@ -133,17 +132,21 @@ static struct verdict examine(struct snapshot *snapshot, const struct options *o
 	fflush(out);
 	states_free(&states);
 
-	snapshot_watch(snapshot, options->stuck_after_ns);
+	snapshot_watch(snapshot);
 	snapshot_deliver(snapshot, (struct sink){ states_add, &states });
-
-	struct verdict verdict = judge(&states, options->stuck_after_ns);
-
+	snapshot_deliver(snapshot, (struct sink){ diagnosis_add, &diagnosis });
+	diagnosis_finish(&diagnosis);
+	note_blind_spots(&diagnosis);
 	if (options->json)
-		print_json(&states, verdict);
+		print_json(&diagnosis.findings, &states);
 	else
-		fprintf(out, "%s\n", verdict.message);
+		print_verdict(&diagnosis.findings, &states, out);
+
+	int status = findings_status(&diagnosis.findings);
+
+	diagnosis_free(&diagnosis);
 	states_free(&states);
-	return verdict;
+	return status;
 }
 
 static bool save(const struct snapshot *snapshot, struct trace_store *store, struct error *error)
@@ -160,7 +163,7 @@ int status_command(int argc, char **argv)
 {
 	struct options options = { .stuck_after_ns = DEFAULT_STUCK_AFTER_NS };
 	struct snapshot *snapshot = NULL;
-	struct verdict verdict = { 0 };
+	int status = EXIT_SUCCESS;
 	struct trace_store store;
 	struct error error;
 
@@ -169,15 +172,15 @@ int status_command(int argc, char **argv)
 	bool done = (!options.output ||
 		     store_open(&store, (struct store_options){ options.output, UINT64_MAX, 0 },
 				&error)) &&
-		    (snapshot = snapshot_new(&options.roots, &error));
+		    (snapshot = snapshot_new(&options.roots, options.stuck_after_ns, &error));
 
 	if (done) {
-		verdict = examine(snapshot, &options);
+		status = examine(snapshot, &options);
 		done = !options.output || save(snapshot, &store, &error);
 		snapshot_free(snapshot);
 	}
 	if (options.output)
 		store_free(&store);
 	free(options.roots.items);
-	return command_status(done, &error) ?: verdict.status;
+	return command_status(done, &error) ?: status;
 }

@@ -28,6 +28,14 @@ void states_add(void *context, struct event event)
 	}
 }
 
+bool states_show_progress(const struct states *states)
+{
+	vector_for_each(&states->states, state)
+		if (state->moved)
+			return true;
+	return false;
+}
+
 static const struct state_owner *owner_of(const struct states *states, uint32_t process)
 {
 	return &states->owners.items[process - 1];

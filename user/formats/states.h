@@ -22,6 +22,8 @@ struct states {
 /* A sink's function. The names of libraries must last. */
 void states_add(void *states, struct event event);
 
+bool states_show_progress(const struct states *states);
+
 void states_print_text(const struct states *states, FILE *out);
 
 /* Adds `states` and `last_warnings` to an open object. */

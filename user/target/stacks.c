@@ -9,15 +9,14 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "util/confine.h"
+
 enum { MOST_THREADS = 4096, MOST_FRAMES = 1024, STACK_BYTES = 1 << 20, DATA_BYTES = 64 << 20 };
-enum { MOST_CPU_S = 3, MOST_WALL_S = 10, NOBODY = 65534 };
-#define MOST_HEAP_BYTES (UINT64_C(2) << 30)
+enum { MOST_CPU_S = 3 };
 
 /* Only the pages that are used come to exist. */
 struct shared {
@@ -42,26 +41,20 @@ struct child {
 	struct code_file *files; /* by mapping */
 };
 
-static void confine(struct process *process, pid_t parent)
+static void restrain(struct process *process, pid_t parent)
 {
 	sigset_t all;
 
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (getppid() != parent)
-		_exit(EXIT_FAILURE);
 	/* Ctrl-Z must not stop this while it has a thread paused. */
 	sigfillset(&all);
 	sigdelset(&all, SIGALRM);
 	sigprocmask(SIG_SETMASK, &all, NULL);
 	signal(SIGALRM, SIG_DFL);
 	signal(SIGCHLD, SIG_DFL);
-	alarm(MOST_WALL_S);
-	setrlimit(RLIMIT_CPU, &(struct rlimit){ MOST_CPU_S, MOST_CPU_S });
-	setrlimit(RLIMIT_DATA, &(struct rlimit){ MOST_HEAP_BYTES, MOST_HEAP_BYTES });
-	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
-	/* Its copies of a capture's links would keep the probes in place. */
-	process->directory = dup2(process->directory, STDIN_FILENO);
-	closefrom(STDIN_FILENO + 1);
+	confine(&process->directory, 1, MOST_CPU_S);
+	process->directory = 0;
+	if (getppid() != parent)
+		_exit(EXIT_FAILURE);
 }
 
 static void copy_threads(const struct child *child)
@@ -272,11 +265,11 @@ static void run_child(struct stack_request request, struct shared *shared, pid_t
 	struct child child = { request, shared, { 0 }, NULL };
 
 	child.request.process = &process;
-	confine(&process, parent);
+	restrain(&process, parent);
 	copy_threads(&child);
 	open_files(&child);
 	close(process.directory);
-	(void)!setresuid(NOBODY, NOBODY, NOBODY);
+	confine_leave_root();
 	for (size_t i = 0; i < shared->count; i++)
 		if (shared->threads[i].copy.copied)
 			unwind(&child, &shared->threads[i]);
