@@ -109,9 +109,9 @@ def check_groups(trace, pairs):
     comms = {(entry["group"], span.args["comm"]) for span, entry in pairs}
     assert len(comms) == len(dict(comms)) == len({comm for _, comm in comms})
     announced = [(pid, c["comm"], c["name"], c["rank"], c["nranks"]) for pid, c in trace.comms]
-    # The readings of state announce the groups that the scene does not use.
-    used = {span.args["comm"] for span, _ in pairs}
-    assert sorted(entry for entry in announced if entry[1] in used) == sorted(
+    # The readings of state also announce the groups that a rank does not use in the scene.
+    used = {(span.pid, span.args["comm"]) for span, _ in pairs}
+    assert sorted(entry for entry in announced if entry[:2] in used) == sorted(
         {(s.pid, s.args["comm"], e["group_name"], e["rank"], e["nranks"]) for s, e in pairs}
     )
 

@@ -5,8 +5,7 @@
 enum spot { ONE_HOST, UNREAD, NO_COUNTER, SPOTS };
 
 static const char *const explanations[SPOTS] = {
-	[ONE_HOST] = "nothing was launched, and a collective within one host has no proxy op that "
-		     "would show whether it is still running",
+	[ONE_HOST] = "nothing was launched, and no proxy op shows a collective within one host",
 	[UNREAD] = "not all of the library's state could be read",
 	[NO_COUNTER] = "the calls leave no count in memory. A capture would show them",
 };

@@ -156,9 +156,8 @@ static const struct argp_option option_list[] = {
 static const struct argp parser = {
 	.options = option_list,
 	.parser = parse_option,
-	.args_doc = "-p PID[,PID...]\n--all\n-- COMMAND...\nstatus -p PID\nreport TRACE...\ndoctor "
-		    "[-p PID]"
-		    "\ndiff BASE NEW\nexport TRACE... --to FORMAT -o PATH",
+	.args_doc = "-p PID[,PID...]\n--all\n-- COMMAND...\nstatus -p PID\nreport TRACE..."
+		    "\ndoctor [-p PID]\ndiff BASE NEW\nexport TRACE... --to FORMAT -o PATH",
 	.doc = "Traces the NCCL, MPI, ARMCI and Gloo communication of a running job, which needs "
 	       "no restart or plugin.\v"
 	       "Examples:\n"
