@@ -192,7 +192,8 @@ def test_a_stopped_job_stays_stopped_and_a_dead_rank_is_named(lab, newest_nccl):
     job.wait_until(lambda: thread_states([culprit]) == {"Z"})
 
     status = Status(job.pid, SHORT)
-    assert status.code == STUCK
+    assert status.code != MOVING
+    assert {pick(op, "pid", "peer", "seq") for op in status.of("op")} == {(victim, 1, 3)}
     assert {state["pid"]: state["phase"] for state in status.of("process")} == {
         victim: "stopped",
         culprit: "exited",
@@ -332,7 +333,7 @@ def blocked(job, mpi, calls):
         return settled(job, has_all)
     job.wait_until(lambda: has_all(Status(job.pid, "1ms")))
     status = Status(job.pid, SHORT)
-    assert status.code != STUCK and not any("stalled_us" in call for call in status.of("call"))
+    assert status.code != MOVING and not any("stalled_us" in call for call in status.of("call"))
     return status
 
 

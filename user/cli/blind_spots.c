@@ -2,9 +2,10 @@
 
 #include <string.h>
 
-enum spot { ONE_HOST, UNREAD, NO_COUNTER, SPOTS };
+enum spot { STOPPED, ONE_HOST, UNREAD, NO_COUNTER, SPOTS };
 
 static const char *const explanations[SPOTS] = {
+	[STOPPED] = "stopped by a signal, so nothing can move until SIGCONT",
 	[ONE_HOST] = "nothing was launched, and no proxy op shows a collective within one host",
 	[UNREAD] = "not all of the library's state could be read",
 	[NO_COUNTER] = "the calls leave no count in memory. A capture would show them",
@@ -13,6 +14,8 @@ static const char *const explanations[SPOTS] = {
 /* SPOTS if it hides nothing. */
 static enum spot spot_in(const struct trace_state *state)
 {
+	if (strcmp(state->phase, PHASE_STOPPED) == 0)
+		return STOPPED;
 	if (state->one_host)
 		return ONE_HOST;
 	if (state->subject != SUBJECT_PROCESS || state->stalled_ns != UNKNOWN ||
