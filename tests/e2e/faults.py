@@ -10,7 +10,7 @@ import subprocess
 import time
 
 import mpi_account
-from harness import JOB, ROOT, Job, Process, commbpf, strict_json
+from harness import COMMBPF, JOB, PATIENCE_S, ROOT, Job, Process, commbpf, strict_json
 from mpi_builds import DEBIAN_OPEN_MPI
 
 WORKLOAD = mpi_account.WORKLOADS / "faults.py"
@@ -56,6 +56,7 @@ class Case:
     fault: str
     culprit: int
     ranks: int = 4
+    ranks_per_host: int = 1
     pids: list = None
 
     @property
@@ -71,12 +72,13 @@ class Case:
 @dataclasses.dataclass
 class OnRig(Case):
     nccl: object = None
-    shape: str = ""
+    split: int = 0
     algo: str = "Ring"
 
     def start(self, lab):
         fault = RIG_FAULTS.get(self.fault, "").format(self.culprit, self.successor)
-        arguments = f"--ranks {self.ranks} --size 256K --iters 0 --pause-ms 10 {self.shape} {fault}"
+        arguments = f"--ranks {self.ranks} --size 256K --iters 0 --pause-ms 10 {fault}"
+        arguments += f" --ranks-per-host {self.ranks_per_host} --split {self.split}"
         command = [ROOT / "tests/rig/isolated", JOB, "--lib", self.nccl.path, "--gate"]
         environment = os.environ | {"NCCL_ALGO": self.algo}
         self.job = lab.start(Job, [*command, *arguments.split()], env=environment)
@@ -175,19 +177,35 @@ def diagnose(*arguments, **options):
     return result.returncode, strict_json(result.stdout)
 
 
-def share_out(case, nodes):
-    share = case.ranks // nodes
-    return [as_option(case.pids[first : first + share]) for first in range(0, case.ranks, share)]
+def nodes_of(case):
+    """For each half of the job, its pids and what puts a command on a host of that name."""
+    half = case.ranks // 2
+    return [
+        (
+            as_option(pids),
+            ["unshare", "--uts", "sh", "-c", f'hostname node{number}; exec "$@"', "-"],
+        )
+        for number, pids in enumerate([case.pids[:half], case.pids[half:]])
+    ]
 
 
-def strike_under_capture(lab, case, stuck_after, nodes=1):
-    """Attached before the fault, with a commbpf for each node."""
-    tracers = [lab.attach(pids) for pids in share_out(case, nodes)]
-    case.strike()
+def capture_each_node(lab, case, stuck_after, meanwhile, **options):
+    tracers = [lab.capture("-p", pids, prefix=on, **options) for pids, on in nodes_of(case)]
+    for tracer in tracers:
+        tracer.wait_for("^commbpf: tracing")
+    meanwhile()
     time.sleep(stuck_after * 1.5)
     for tracer in tracers:
         tracer.popen.send_signal(signal.SIGINT)
     return diagnose(*(tracer.wait().path for tracer in tracers), "--stuck-after", stuck_after)
+
+
+def strike_under_capture(lab, case, stuck_after, **options):
+    return capture_each_node(lab, case, stuck_after, case.strike, **options)
+
+
+def by_late_capture(lab, case, stuck_after):
+    return capture_each_node(lab, case, stuck_after, lambda: None)
 
 
 def by_status(lab, case, stuck_after):
@@ -197,16 +215,16 @@ def by_status(lab, case, stuck_after):
 
 
 def by_snapshots(lab, case, stuck_after):
-    """Two nodes, one after the other, joined on stdin."""
-    options = "-o", "-", "--stuck-after", stuck_after
-    snapshots = [commbpf("status", "-p", pids, *options).stdout for pids in share_out(case, 2)]
-    (lab.directory / f"snapshots{next(lab.serial)}.json").write_text("".join(snapshots))
-    return diagnose("-", input="".join(snapshots))
-
-
-def by_late_capture(lab, case, stuck_after):
-    tracer = lab.attach(as_option(case.pids), "-d", stuck_after * 1.5).wait()
-    return diagnose(tracer.path, "--stuck-after", stuck_after)
+    """One from each node, joined on stdin."""
+    options = "--stuck-after", stuck_after, "-o"
+    paths = [lab.directory / f"snapshot{next(lab.serial)}.json" for _ in range(2)]
+    watchers = [
+        lab.start(Process, [*on, COMMBPF, "status", "-p", pids, *options, path])
+        for (pids, on), path in zip(nodes_of(case), paths, strict=True)
+    ]
+    for watcher in watchers:
+        assert watcher.popen.wait(PATIENCE_S) in (0, 3, 4), watcher.output
+    return diagnose("-", input="".join(path.read_text() for path in paths))
 
 
 @contextlib.contextmanager

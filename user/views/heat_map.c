@@ -89,7 +89,11 @@ static void draw_labels(FILE *out, const struct map *map)
 
 		fprintf(out, "<text class=end x=-6 y=%d>", at);
 		html_text(out, name_of(map, cell));
-		fprintf(out, "</text><text transform=\"translate(%d -6) rotate(-90)\">", at);
+		if (strlen(name_of(map, cell)) == 1)
+			fprintf(out, "</text><text class=mid x=%d y=-6>", at - 4);
+		else
+			fprintf(out, "</text><text transform=\"translate(%d -6) rotate(-90)\">",
+				at);
 		html_text(out, name_of(map, cell));
 		fputs("</text>\n", out);
 	}
