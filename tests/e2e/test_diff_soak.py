@@ -1,7 +1,9 @@
-"""How often commbpf diff is right about real NCCL. DIFF_PAIRS makes the run shorter or longer."""
+"""How often commbpf diff is right about real NCCL. It prints the rows of docs/diff.md's table.
+
+DIFF_PAIRS makes the run shorter or longer.
+"""
 
 import os
-import random
 import re
 import statistics
 
@@ -13,53 +15,74 @@ pytestmark = pytest.mark.soak
 
 PAIRS = int(os.environ.get("DIFF_PAIRS", "20"))
 SKIP = ("--skip", 2)
+RUNS_A_SIDE = (1, 5)
 
 
-def directory_of(lab, paths):
+def side_of(lab, runs, first, count):
+    """A directory of `count` successive runs, which goes round at their end."""
     directory = lab.directory / f"runs{next(lab.serial)}"
     directory.mkdir()
-    for path in paths:
-        (directory / path.name).symlink_to(path)
+    for number in range(count):
+        (directory / f"{number}.json").symlink_to(runs[(first + number) % len(runs)])
     return directory
 
 
-def tally(title, same_pairs, slow_pairs):
-    same = [diff(*SKIP, *pair) for pair in same_pairs]
-    slow = [diff(*SKIP, *pair) for pair in slow_pairs]
+def compare_pairs(lab, base, new, count):
+    """Several runs a side are from different spells, as a baseline's and a branch's are."""
+    later = len(base) // 2 if count > 1 else 0
+    return [
+        diff(*SKIP, side_of(lab, base, first, count), side_of(lab, new, first + later, count))
+        for first in range(PAIRS)
+    ]
+
+
+def missed_changes(lab, nccl, rate):
+    """The planted changes that diff does not name, for each number of runs a side."""
+
+    def runs(arguments="", environment=None):
+        return [
+            whole_run(lab, nccl, f"--iters 4 {arguments}", rate, **environment or {})
+            for _ in range(max(RUNS_A_SIDE))
+        ]
+
+    base, missed = runs(), {count: [] for count in RUNS_A_SIDE}
+    for name, (arguments, environment, words) in PLANTED.items():
+        new = runs(arguments, environment)
+        for count in RUNS_A_SIDE:
+            found = diff(*SKIP, side_of(lab, base, 0, count), side_of(lab, new, 0, count))
+            if not any(re.search(words, message) for message in messages(found)):
+                missed[count].append(name)
+    return missed
+
+
+def measure(lab, nccl, rate, usual, slower):
+    """Returns the lowest of the figures for times."""
+    rounds = [(usual(), usual(), slower()) for _ in range(max(PAIRS, *RUNS_A_SIDE))]
+    base, again, slow = zip(*rounds, strict=True)
+    missed, figures, changes = missed_changes(lab, nccl, rate), [], []
+    for count in RUNS_A_SIDE:
+        same, worse = (compare_pairs(lab, base, new, count) for new in (again, slow))
+        passed = sum(found["verdict"] == "same" for found in same)
+        caught = sum(found["verdict"] == "regression" for found in worse)
+        median = statistics.median(time["change"] for found in worse for time in found["times"])
+        print(
+            f"| {'Limited' if rate else 'Not limited'} | {count} | {passed} of {PAIRS} "
+            f"| {caught} of {PAIRS} (median {median:+.0%}) "
+            f"| {len(PLANTED) - len(missed[count])} of {len(PLANTED)} |"
+        )
+        figures += [passed, caught]
+        changes += [change for found in same + worse for change in found["changes"]]
+    assert not any(missed.values()), missed
     # However noisy the times are, the pattern is not.
-    assert all(c["kind"] == "regression" for found in same + slow for c in found["changes"])
-    passed = sum(found["verdict"] == "same" for found in same)
-    caught = sum(found["verdict"] == "regression" for found in slow)
-    change = statistics.median(found["times"][0]["change"] for found in slow)
-    print(
-        f"{title}: {passed} of {len(same)} identical pairs passed; "
-        f"{caught} of {len(slow)} slower ones caught (median {change:+.0%})"
-    )
-    return passed, caught
-
-
-def measure(lab, title, usual, slower):
-    """With one run a side, identical pairs share no run, and nor do the slower ones. With five,
-    each pair is ten different runs, drawn from those."""
-    base, again, slow = zip(*((usual(), usual(), slower()) for _ in range(PAIRS)), strict=True)
-    pairs = [list(zip(base, other, strict=True)) for other in (again, slow)]
-    one = tally(f"{title}, one run a side", *pairs)
-
-    chance, same_pairs, slow_pairs = random.Random(1), [], []
-    for _ in range(PAIRS):
-        drawn = chance.sample(base + again, 10)
-        first = directory_of(lab, drawn[:5])
-        same_pairs.append((first, directory_of(lab, drawn[5:])))
-        slow_pairs.append((first, directory_of(lab, chance.sample(slow, 5))))
-    return one, tally(f"{title}, five runs a side", same_pairs, slow_pairs)
+    assert [change for change in changes if change["kind"] != "regression"] == []
+    return min(figures)
 
 
 def test_over_a_rate_limited_link(lab, newest_nccl):
     def over(rate):
         return lambda: whole_run(lab, newest_nccl, "--iters 14", rate)
 
-    for figures in measure(lab, "1600 against 1230 Mbit/s", over("1600mbit"), over("1230mbit")):
-        assert min(figures) >= 0.95 * PAIRS
+    assert measure(lab, newest_nccl, "1600mbit", over("1600mbit"), over("1230mbit")) >= 0.95 * PAIRS
 
 
 def test_without_a_rate_limit(lab, newest_nccl):
@@ -70,18 +93,4 @@ def test_without_a_rate_limit(lab, newest_nccl):
 
     usual_us = statistics.median(report(job())["ops"][0]["p50_us"] for _ in range(3))
     delay = f"--slow-gpu 1 --delay-ms {max(round(0.3 * usual_us / 1000), 1)}"
-    measure(lab, f"no limit against {delay}", job, lambda: job(delay))
-
-
-@pytest.mark.parametrize("rate", ["1600mbit", None])
-def test_every_planted_change_of_pattern_is_caught(lab, newest_nccl, rate):
-    def job(arguments="", **environment):
-        return whole_run(lab, newest_nccl, f"--iters 4 {arguments}", rate, **environment)
-
-    bases = [job() for _ in range(5)]
-    for name, (arguments, environment, words) in PLANTED.items():
-        new = job(arguments, **environment)
-        for base in (bases[0], directory_of(lab, bases)):
-            found = messages(diff(*SKIP, base, new))
-            assert any(re.search(words, message) for message in found), (name, found)
-    print(f"{rate or 'no limit'}: all {len(PLANTED)} planted changes caught")
+    measure(lab, newest_nccl, None, job, lambda: job(delay))
