@@ -8,7 +8,7 @@ import re
 import statistics
 
 import pytest
-from diff_jobs import PLANTED, call, diff, events_of, messages, trace_of, whole_run
+from diff_jobs import PLANTED, call, diff, events_of, instant, messages, trace_of, whole_run
 from harness import commbpf, report
 
 STEP = [call(), call(), call("allgather", bytes=64)]
@@ -63,6 +63,17 @@ def test_other_ranks_and_failures_are_changes(run):
     assert message.endswith("ranks 0-1 -> 0-3, calls 10 -> 20")
     [message] = messages(diff(run([call()] * 5), run([call()] * 4 + [call(failed=True)])))
     assert message.endswith("failed calls 0 -> 2")
+
+
+def test_a_job_that_launched_all_its_calls_and_hung_is_a_change(run):
+    def hung(count, **options):
+        return run([call()] * (9 - count) + [call(unfinished=True)] * count, **options)
+
+    [message] = messages(diff(hung(0), hung(4)))
+    assert message.endswith("unfinished calls 0 -> 8")
+    # An exit can overtake the end of the last call, and a window ends among any number.
+    assert diff(hung(0), hung(1))["verdict"] == "same"
+    assert diff(hung(0, **NOT_WHOLE), hung(4, **NOT_WHOLE))["verdict"] == "same"
 
 
 def test_whole_runs_are_compared_exactly(run):
@@ -242,8 +253,11 @@ def test_counts_that_vary_between_the_bases_runs_are_noise(run, tmp_path):
         run([call()] * count, f"varying/{number}.json")
         run([call()] * 50, f"steady/{number}.json")
         run([call()] * (50 + (number == 3)), f"one-off/{number}.json")
+        run([call()] * (500 if number == 3 else count), f"stray/{number}.json")
     assert diff(tmp_path / "varying", run([call()] * 55))["verdict"] == "same"
     assert diff(tmp_path / "varying", run([call()] * 80))["verdict"] == "changed"
+    assert diff(tmp_path / "varying", tmp_path / "varying")["verdict"] == "same"
+    assert diff(tmp_path / "varying", tmp_path / "stray")["verdict"] == "changed"
     [message] = messages(diff(tmp_path / "steady", tmp_path / "one-off"))
     assert message.endswith("calls 100 -> 100 to 102")
 
@@ -272,6 +286,7 @@ def test_skip_leaves_out_each_ranks_first_calls_in_any_order(run, tmp_path):
     rows = report(tmp_path / "mixed.json", "--skip", 7)["ops"]
     expected = [(i, 4 if i < 9 else 2) for i in range(7, 20)]
     assert [(row["size_class"], row["calls"]) for row in rows] == expected
+    assert commbpf("report", tmp_path / "mixed.json", "--skip=7", "--view=sizes").returncode == 2
 
 
 def test_warm_up_is_left_out_on_request(run):
@@ -282,6 +297,19 @@ def test_warm_up_is_left_out_on_request(run):
         found = diff(base, new, option)
         assert (found["verdict"], found["counts"]) == ("same", counts)
     assert "in the selection" in diff(base, new, "--skip=40")["problems"][0]["message"]
+
+
+def test_times_include_waiting_and_only_tasks_count(run, tmp_path):
+    events = events_of(timed([1300] * 20, wait_us=300))
+    span = {"ph": "X", "cat": "init", "name": "bootstrap", "pid": 1, "ts": 0, "dur": 9e6}
+    events[1:1] = [
+        span | {"args": {"id": 999, "lib": "nccl"}},
+        instant("end", 1, lib="nccl", level="WARN", lost=5) | {"cat": "log"},
+        instant("state", 1, lib="nccl", subject="op", op="reduce", comm="0xa", rank=0),
+    ]
+    (tmp_path / "new.json").write_text(json.dumps(events))
+    [time] = diff(run(timed([1000] * 20)), tmp_path / "new.json")["changes"]
+    assert (time["kind"], time["base_us"], time["new_us"]) == ("regression", 1000, 1300)
 
 
 def test_real_jobs(lab, newest_nccl):

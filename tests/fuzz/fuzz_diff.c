@@ -1,5 +1,4 @@
-/* Two summaries or traces, parted by a form feed, through all that `commbpf diff` does with them.
- */
+/* Two summaries or traces, parted by a form feed, through all of `commbpf diff`. */
 #include <string.h>
 
 #include "formats/diff_formats.h"

@@ -89,20 +89,9 @@ static struct diff_key key_of(struct diff *diff, struct library_seen *library,
 	return key;
 }
 
-static int compare_numbers(int64_t a, int64_t b)
-{
-	return (a > b) - (a < b);
-}
-
 static int compare_keys(const struct diff_key *a, const struct diff_key *b)
 {
-	return strcmp(a->kind.words[SPAN_LIB], b->kind.words[SPAN_LIB])
-		       ?: strcmp(a->kind.words[SPAN_OP], b->kind.words[SPAN_OP])
-		       ?: compare_numbers(b->kind.nranks, a->kind.nranks)
-		       ?: strverscmp(a->members ?: "", b->members ?: "")
-		       ?: compare_numbers(a->kind.size_class, b->kind.size_class)
-		       ?: memcmp(a->kind.words, b->kind.words, sizeof(a->kind.words))
-		       ?: compare_numbers(a->kind.channels, b->kind.channels);
+	return summary_kind_compare(&a->kind, a->members, &b->kind, b->members);
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -111,8 +100,8 @@ static int compare_entries(const void *left, const void *right)
 
 	return compare_keys(&a->key, &b->key)
 		       ?: strcmp(a->row->kind.words[SPAN_TIMING], b->row->kind.words[SPAN_TIMING])
-		       ?: compare_numbers(a->side, b->side)
-		       ?: compare_numbers(a->run, b->run);
+		       ?: COMPARE(a->side, b->side)
+		       ?: COMPARE(a->run, b->run);
 }
 
 static void match_rows(struct diff *diff, entry_list *entries, diff_lines *lines)
@@ -130,8 +119,7 @@ static void match_rows(struct diff *diff, entry_list *entries, diff_lines *lines
 					    { key_of(diff, library_of(&libraries, row), row), row,
 					      side, run - diff->runs[side].items });
 	table_clear(&libraries, free);
-	if (entries->count)
-		qsort(entries->items, entries->count, sizeof(*entries->items), compare_entries);
+	vector_sort(entries, compare_entries);
 	vector_for_each(entries, entry) {
 		if (!line || compare_keys(&line->entries->key, &entry->key))
 			line = vector_push(lines, { .entries = entry });

@@ -22,12 +22,13 @@ enum change_kind {
 	CHANGE_COUNT,
 	CHANGE_SIZE,
 	CHANGE_FAILED,
+	CHANGE_UNFINISHED,
 };
 
 /* One kind of call on one side, over its runs. */
 struct diff_usage {
 	struct diff_key key;
-	struct run_sample calls, share, failed;
+	struct run_sample calls, share, failed, unfinished;
 	struct run_sample size; /* the mean, in the runs that have one */
 };
 
@@ -51,6 +52,11 @@ struct diff_time {
 	double change, low, high; /* as fractions of the base */
 };
 
+static inline bool diff_time_is_unjudged(const struct diff_time *time)
+{
+	return time->outcome == TIME_NOISY || time->outcome == TIME_TOO_FEW;
+}
+
 struct diff {
 	diff_runs runs[DIFF_SIDES];
 	char *paths[DIFF_SIDES]; /* cleaned */
@@ -63,7 +69,7 @@ struct diff {
 	VECTOR(struct diff_change) changes;
 	VECTOR(struct diff_change) doubts; /* on one side only, but too rare to count as changes */
 	VECTOR(struct diff_time) times;
-	size_t regressions;
+	size_t regressions, unjudged;
 	VECTOR(char *) notes;
 };
 

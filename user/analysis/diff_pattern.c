@@ -4,13 +4,12 @@
 
 #include "analysis/diff_lines.h"
 
-/* An early summary does not say how its calls bunch, so it is taken to span this many iterations.
- */
+/* An early summary does not say how its calls bunch, so assume this many iterations. */
 enum { EARLY_ITERATIONS = 50 };
 
 /* One line in one run. */
 struct cell {
-	double calls, failed, edge_calls, edge_bytes;
+	double calls, failed, unfinished, edge_calls, edge_bytes;
 	long double bytes;
 	uint64_t sizes_hash;
 };
@@ -55,6 +54,7 @@ static void add_to_cell(struct run_state *state, const struct diff_row *row, boo
 
 	cell->calls += row->calls;
 	cell->failed += row->failed;
+	cell->unfinished += row->unfinished;
 	cell->bytes += row->bytes;
 	cell->edge_calls += row->edge_calls;
 	cell->edge_bytes += row->edge_bytes;
@@ -109,6 +109,7 @@ static struct measure measure_line(struct pattern *pattern, const struct diff_li
 			run_sample_add(&usage->calls, cell->calls);
 			run_sample_add(&usage->share, cell->calls / total);
 			run_sample_add(&usage->failed, cell->failed);
+			run_sample_add(&usage->unfinished, cell->unfinished);
 			run_sample_add(&measure.hashes[side], cell->sizes_hash >> 11);
 			measure.share_slack += widest.edge_calls / total / runs;
 			if (sized > 0 && usage->key.kind.size_class != UNKNOWN) {
@@ -126,6 +127,16 @@ static bool is_constant(const struct run_sample *sample)
 	return sample->least == sample->most;
 }
 
+/* One run that is far off widens the spread of its side by more than it moves the mean. */
+static bool has_stray(const struct pattern *pattern, const struct run_sample *base,
+		      const struct run_sample *new)
+{
+	struct run_sample one = { .count = 1 };
+
+	return fmax(new->most - base->mean, base->mean - new->least) >
+	       noise_between_runs(base, &one, pattern->risk / new->count);
+}
+
 /* If the base's runs agree, every new one must agree with them. */
 static bool differs(const struct pattern *pattern, const struct run_sample *base,
 		    const struct run_sample *new, double slack)
@@ -134,10 +145,13 @@ static bool differs(const struct pattern *pattern, const struct run_sample *base
 
 	if (!base->count || !new->count)
 		return false;
-	if (pattern->diff->exact && is_constant(base))
+	if (!pattern->diff->exact)
+		return distance > slack + 1e-12 * base->mean &&
+		       distance > noise_between_runs(base, new, pattern->risk);
+	if (is_constant(base))
 		return !is_constant(new) || new->least != base->least;
-	return (pattern->diff->exact || distance > slack + 1e-12 * base->mean) &&
-	       distance > noise_between_runs(base, new, pattern->risk);
+	return distance > noise_between_runs(base, new, pattern->risk) ||
+	       has_stray(pattern, base, new);
 }
 
 static bool count_differs(const struct pattern *pattern, const struct measure *measure)
@@ -174,6 +188,11 @@ static void compare_shared(struct pattern *pattern, struct diff_line *line)
 		report(pattern, measure.change, CHANGE_SIZE);
 	if (fails)
 		report(pattern, measure.change, CHANGE_FAILED);
+	/* A host runs ahead, so a job that hung may have launched all its calls. A healthy one can
+	 * exit before the end of each rank's last is seen. */
+	if (pattern->diff->exact && !base->unfinished.most &&
+	    new->unfinished.most > MAX(base->key.kind.nranks, 1))
+		report(pattern, measure.change, CHANGE_UNFINISHED);
 }
 
 /* How much two lines may differ and still be taken for one that changed, from least to most. */

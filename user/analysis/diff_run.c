@@ -1,16 +1,6 @@
 #include "analysis/diff_run.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "util/text.h"
-
-static char *format_cleanly(const char *format, va_list values)
-{
-	char *text;
-
-	return text_clean(must(vasprintf(&text, format, values) < 0 ? NULL : text));
-}
 
 char *diff_format(const char *format, ...)
 {
@@ -18,7 +8,7 @@ char *diff_format(const char *format, ...)
 
 	va_start(values, format);
 
-	char *text = format_cleanly(format, values);
+	char *text = text_clean(text_vformat(format, values));
 
 	va_end(values);
 	return text;
@@ -29,7 +19,7 @@ void diff_run_reject(struct diff_run *run, const char *format, ...)
 	va_list values;
 
 	va_start(values, format);
-	run->problem = run->problem ?: format_cleanly(format, values);
+	run->problem = run->problem ?: text_clean(text_vformat(format, values));
 	va_end(values);
 }
 

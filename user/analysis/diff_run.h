@@ -36,7 +36,7 @@ double diff_run_calls(const struct diff_run *run);
 void diff_run_free(struct diff_run *run);
 void diff_runs_free(diff_runs *runs);
 
-/* Returns new memory. */
+/* Returns new memory, cleaned. */
 PRINTF_LIKE(1) char *diff_format(const char *format, ...);
 
 #endif

@@ -154,6 +154,7 @@ static void compare_group(struct diff *diff, struct group group, double risk)
 		time.outcome = outcome_of(&time, diff->fail_on);
 	}
 	diff->regressions += time.outcome == TIME_SLOWER;
+	diff->unjudged += diff_time_is_unjudged(&time);
 	vector_push(&diff->times, time);
 }
 

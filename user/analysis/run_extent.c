@@ -110,7 +110,7 @@ void run_extent_add(struct run_extent *extent, struct event event,
 		add_window(extent, event.window);
 		break;
 	case EVENT_SPAN:
-		if (event.span->words[SPAN_TIMING] && event.span->words[SPAN_OP])
+		if (span_is_task(event.span))
 			add_task(extent, event.span, selection);
 		break;
 	case EVENT_END:

@@ -9,7 +9,7 @@
 struct selection {
 	int64_t from_ns, until_ns;
 	const char *comm; /* an id or a list of members; NULL for all */
-	size_t skip;	  /* calls of warm-up; only a summary leaves them out */
+	size_t skip;	  /* calls of warm-up; only a summary's rows leave them out */
 };
 
 #define SELECT_ALL ((struct selection){ .from_ns = 0, .until_ns = INT64_MAX })

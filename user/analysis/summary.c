@@ -107,14 +107,15 @@ static void add_task(struct summary *summary, const struct span *task)
 
 static void add_span(struct summary *summary, const struct span *span)
 {
-	span = span_is_task(span) ? warmup_pass(&summary->warmup, span) : span;
-	if (!span || !selection_has_span(&summary->selection, span))
+	const struct span *task = span_is_task(span) ? warmup_pass(&summary->warmup, span) : NULL;
+
+	if (task && selection_has_span(&summary->selection, task))
+		add_task(summary, task);
+	if (!selection_has_span(&summary->selection, span))
 		return;
 	summary->calls += span->category == SPAN_API;
 	summary->stray_ops += span->category == SPAN_PROXY && !span_has(span, SPAN_PARENT);
 	callers_add_span(&summary->callers, &summary->selection, span);
-	if (span_is_task(span))
-		add_task(summary, span);
 }
 
 static void add_end(struct summary *summary, const struct trace_end *end)
@@ -192,22 +193,23 @@ void summary_add(void *context, struct event event)
 	}
 }
 
-static int compare_numbers(int64_t a, int64_t b)
+int summary_kind_compare(const struct summary_kind *a, const char *a_members,
+			 const struct summary_kind *b, const char *b_members)
 {
-	return (a > b) - (a < b);
+	return strcmp(a->words[SPAN_LIB], b->words[SPAN_LIB])
+		       ?: strcmp(a->words[SPAN_OP], b->words[SPAN_OP])
+		       ?: COMPARE(b->nranks, a->nranks)
+		       ?: strverscmp(a_members ?: "", b_members ?: "")
+		       ?: COMPARE(a->size_class, b->size_class)
+		       ?: memcmp(a->words, b->words, sizeof(a->words))
+		       ?: COMPARE(a->channels, b->channels);
 }
 
 static int compare_rows(const void *left, const void *right)
 {
 	const struct summary_row *a = left, *b = right;
 
-	return strcmp(a->kind.words[SPAN_LIB], b->kind.words[SPAN_LIB])
-		       ?: strcmp(a->kind.words[SPAN_OP], b->kind.words[SPAN_OP])
-		       ?: compare_numbers(b->kind.nranks, a->kind.nranks)
-		       ?: strverscmp(a->members ?: "", b->members ?: "")
-		       ?: compare_numbers(a->kind.size_class, b->kind.size_class)
-		       ?: memcmp(a->kind.words, b->kind.words, sizeof(a->kind.words))
-		       ?: compare_numbers(a->kind.channels, b->kind.channels);
+	return summary_kind_compare(&a->kind, a->members, &b->kind, b->members);
 }
 
 static void release_row(struct summary_row *row)

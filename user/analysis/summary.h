@@ -22,6 +22,10 @@ struct summary_kind {
 	int64_t nranks, size_class, channels;
 };
 
+/* The order in which rows are shown. Members may be NULL. */
+int summary_kind_compare(const struct summary_kind *a, const char *a_members,
+			 const struct summary_kind *b, const char *b_members);
+
 struct summary_row {
 	struct summary_kind kind;
 	const char *members; /* or NULL */

@@ -195,7 +195,7 @@ static int compare_means(const void *left, const void *right)
 {
 	const double *a = left, *b = right;
 
-	return (*a > *b) - (*a < *b);
+	return COMPARE(*a, *b);
 }
 
 /*

@@ -1,5 +1,4 @@
-/* Leaves out the first calls that each rank made on each communicator, in whatever order they come.
- */
+/* Leaves out each rank's first calls on each communicator, in whatever order they come. */
 #ifndef ANALYSIS_WARMUP_H
 #define ANALYSIS_WARMUP_H
 

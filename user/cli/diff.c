@@ -1,11 +1,10 @@
 /* commbpf diff BASE NEW */
-#include <errno.h>
 #include <string.h>
 
 #include "cli/commands.h"
 #include "formats/diff_formats.h"
 #include "formats/diff_input.h"
-#include "util/caller.h"
+#include "formats/output_file.h"
 
 struct options {
 	const char *paths[DIFF_SIDES];
@@ -90,9 +89,9 @@ static const struct argp parser = {
 	.doc = "Compares the communication of two versions of a job, with no need for root.\v"
 	       "Each side is a trace, a file from `commbpf report --json`, - for stdin, or a "
 	       "directory of several runs. There, the traces of one run's nodes go in a "
-	       "subdirectory.\n\nThe status is 0 if they are the same, 3 for a change of pattern "
-	       "or "
-	       "a regression, and 4 if a capture is empty, cut short or lossy.",
+	       "subdirectory.\n\n"
+	       "The status is 0 if they are the same, 3 for a change of pattern or a regression, "
+	       "and 4 if a capture is empty, cut short or lossy.",
 	.children = (const struct argp_child[]){ { .argp = &selection_parser },
 						 { .argp = &skip_parser },
 						 { 0 } },
@@ -106,25 +105,17 @@ static bool is_stdout(const char *path)
 static bool write_file(const char *path, void (*print)(const struct diff *, FILE *),
 		       const struct diff *diff, struct error *error)
 {
-	if (is_stdout(path))
-		print(diff, stdout);
-	if (!path || is_stdout(path))
+	struct output_file output;
+
+	if (!path)
 		return true;
 
-	caller_become();
+	FILE *out = output_open_stream(&output, path, error);
 
-	FILE *out = fopen(path, "we");
-
-	caller_return();
-	if (out) {
-		print(diff, out);
-
-		bool failed = ferror(out);
-
-		if (!fclose(out) && !failed)
-			return true;
-	}
-	return fail(error, "cannot write to %s: %s", path, strerror(errno));
+	if (!out)
+		return false;
+	print(diff, out);
+	return output_close_stream(&output, out, error);
 }
 
 static bool compare(const struct options *options, struct diff *diff, struct error *error)

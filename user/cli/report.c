@@ -45,6 +45,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	case ARGP_KEY_SUCCESS:
 		if (options->table && options->form != CSV)
 			argp_error(state, "--table goes with --csv");
+		if (options->input.selection.skip &&
+		    (options->page || options->view != &summary_view))
+			argp_error(state,
+				   "--skip goes with the summary's table; otherwise use --from");
 		if (options->page && options->view != &summary_view)
 			argp_error(state,
 				   "--html writes a page of several views, so it takes no --view");

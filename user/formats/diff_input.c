@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -12,6 +11,7 @@
 #include "formats/summary_formats.h"
 #include "formats/summary_reader.h"
 #include "formats/trace_reader.h"
+#include "util/text.h"
 
 typedef VECTOR(char *) path_list;
 
@@ -48,12 +48,10 @@ static bool list_directory(const char *directory, bool subdirectories, path_list
 	for (int i = 0; i < count; i++) {
 		const char *name = entries[i]->d_name;
 		const char *slash = directory[strlen(directory) - 1] == '/' ? "" : "/";
-		char *path;
+		char *path = text_format("%s%s%s", directory, slash, name);
 
-		path = must(asprintf(&path, "%s%s%s", directory, slash, name) < 0 ? NULL : path);
 		if (*name != '.' &&
-		    (is_directory(path) ? subdirectories
-					: !fnmatch("*.json?(.gz)", name, FNM_EXTMATCH)))
+		    (is_directory(path) ? subdirectories : trace_is_file_name(entries[i])))
 			vector_push(paths, path);
 		else
 			free(path);

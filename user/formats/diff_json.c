@@ -27,15 +27,21 @@ static void put_usage(yajl_gen json, const char *name, const struct diff_usage *
 		json_number(json, "mean_bytes", "%.15g", usage->size.mean);
 	if (usage->failed.most)
 		json_number(json, "failed", "%.15g", usage->failed.mean);
+	if (usage->unfinished.most)
+		json_number(json, "unfinished", "%.15g", usage->unfinished.mean);
 	json_close_object(json);
 }
 
 static void put_change(yajl_gen json, const struct diff *diff, const struct diff_change *change)
 {
 	static const char *const kinds[] = {
-		[CHANGE_ADDED] = "added",	[CHANGE_REMOVED] = "removed",
-		[CHANGE_REPLACED] = "replaced", [CHANGE_COUNT] = "count",
-		[CHANGE_SIZE] = "size",		[CHANGE_FAILED] = "failed",
+		[CHANGE_ADDED] = "added",
+		[CHANGE_REMOVED] = "removed",
+		[CHANGE_REPLACED] = "replaced",
+		[CHANGE_COUNT] = "count",
+		[CHANGE_SIZE] = "size",
+		[CHANGE_FAILED] = "failed",
+		[CHANGE_UNFINISHED] = "unfinished",
 	};
 
 	json_open_object(json, NULL);

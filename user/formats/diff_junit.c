@@ -1,27 +1,18 @@
 /* One test case for the captures, one for the pattern and one for each time. */
 #include "formats/diff_formats.h"
 #include "formats/diff_words.h"
-
-/* The text is clean, so it has no character that XML forbids. */
-static void put_text(const char *text, FILE *out)
-{
-	for (; *text; text++)
-		if (*text == '<' || *text == '>' || *text == '&' || *text == '"')
-			fprintf(out, "&#%d;", *text);
-		else
-			fputc(*text, out);
-}
+#include "formats/html.h"
 
 static void put_line(const char *text, FILE *out)
 {
-	put_text(text, out);
+	html_text(out, text);
 	fputc('\n', out);
 }
 
 static void open_case(const char *name, FILE *out)
 {
 	fputs("    <testcase classname=\"commbpf.diff\" name=\"", out);
-	put_text(name, out);
+	html_text(out, name);
 	fputs("\">", out);
 }
 
@@ -29,7 +20,7 @@ static void open_case(const char *name, FILE *out)
 static void open_result(const char *element, const char *message, FILE *out)
 {
 	fprintf(out, "<%s message=\"", element);
-	put_text(message, out);
+	html_text(out, message);
 	fputs("\">", out);
 }
 
@@ -66,16 +57,11 @@ static void put_pattern(const struct diff *diff, FILE *out)
 	fputs("</testcase>\n", out);
 }
 
-static bool is_skipped(const struct diff_time *time)
-{
-	return time->outcome == TIME_NOISY || time->outcome == TIME_TOO_FEW;
-}
-
 static void put_time(const struct diff_time *time, FILE *out)
 {
-	const char *element = time->outcome == TIME_SLOWER ? "failure"
-			      : is_skipped(time)	   ? "skipped"
-							   : NULL;
+	const char *element = time->outcome == TIME_SLOWER  ? "failure"
+			      : diff_time_is_unjudged(time) ? "skipped"
+							    : NULL;
 	struct phrase message = diff_time_phrase(time);
 	char *name = diff_format("%s time of %s", time->key.kind.words[SPAN_TIMING],
 				 diff_key_phrase(&time->key).text);
@@ -85,7 +71,7 @@ static void put_time(const struct diff_time *time, FILE *out)
 		open_result(element, message.text, out);
 	else
 		fputs("<system-out>", out);
-	put_text(message.text, out);
+	html_text(out, message.text);
 	fprintf(out, "</%s></testcase>\n", element ?: "system-out");
 	free(name);
 }
@@ -93,16 +79,13 @@ static void put_time(const struct diff_time *time, FILE *out)
 void diff_print_junit(const struct diff *diff, FILE *out)
 {
 	bool usable = diff->verdict != DIFF_UNUSABLE;
-	size_t skipped = 0;
 
-	vector_for_each(&diff->times, time)
-		skipped += is_skipped(time);
 	fprintf(out,
 		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite "
 		"name=\"commbpf diff\" tests=\"%zu\" failures=\"%zu\" errors=\"%d\" "
 		"skipped=\"%zu\">\n",
 		1 + usable + diff->times.count, !!diff->changes.count + diff->regressions, !usable,
-		skipped);
+		diff->unjudged);
 	put_captures(diff, out);
 	if (usable)
 		put_pattern(diff, out);

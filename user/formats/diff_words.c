@@ -38,19 +38,10 @@ static const char *plural(double count)
 	return count == 1 ? "" : "s";
 }
 
-static size_t count_unjudged(const struct diff *diff)
-{
-	size_t count = 0;
-
-	vector_for_each(&diff->times, time)
-		count += time->outcome == TIME_NOISY || time->outcome == TIME_TOO_FEW;
-	return count;
-}
-
 struct phrase diff_headline(const struct diff *diff)
 {
 	struct phrase phrase = { "" };
-	size_t changes = diff->changes.count, unjudged = count_unjudged(diff);
+	size_t changes = diff->changes.count, unjudged = diff->unjudged;
 
 	add(&phrase, "%s: ", diff_verdict_names[diff->verdict]);
 	if (diff->verdict == DIFF_UNUSABLE) {
@@ -253,6 +244,9 @@ struct phrase diff_change_phrase(const struct diff *diff, const struct diff_chan
 	case CHANGE_FAILED:
 		add_ranges(&phrase, "failed calls", &base->failed, &new->failed);
 		break;
+	case CHANGE_UNFINISHED:
+		add_ranges(&phrase, "unfinished calls", &base->unfinished, &new->unfinished);
+		break;
 	}
 	return phrase;
 }
@@ -310,7 +304,7 @@ struct phrase diff_time_phrase(const struct diff_time *time)
 	    diff_time_cell(time, NEW_TIME).text, diff_time_cell(time, CHANGE).text);
 	if (time->outcome != TIME_TOO_FEW)
 		add(&phrase, " (95%% interval %s)", diff_time_cell(time, INTERVAL).text);
-	if (time->outcome == TIME_TOO_FEW || time->outcome == TIME_NOISY)
+	if (diff_time_is_unjudged(time))
 		add(&phrase, ", %s to judge", diff_time_cell(time, RESULT).text);
 	return phrase;
 }

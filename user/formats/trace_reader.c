@@ -447,7 +447,7 @@ static bool read_file(struct reader *reader, int fd, const char *name, struct er
 	return json_read_events(fd, &consumer, error) || fail(error, "%s: %s", name, error->text);
 }
 
-static int is_trace_name(const struct dirent *entry)
+int trace_is_file_name(const struct dirent *entry)
 {
 	return fnmatch("*.json?(.gz)", entry->d_name, FNM_EXTMATCH | FNM_PERIOD) == 0;
 }
@@ -477,7 +477,7 @@ static bool read_path(struct reader *reader, const char *path, struct error *err
 	if (strcmp(path, "-") == 0)
 		return read_file(reader, dup(STDIN_FILENO), "stdin", error);
 
-	int count = scandir(path, &entries, is_trace_name, alphasort);
+	int count = scandir(path, &entries, trace_is_file_name, alphasort);
 
 	if (count < 0)
 		return read_file(reader, open(path, O_RDONLY | O_CLOEXEC), path, error);

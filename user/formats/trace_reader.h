@@ -2,6 +2,8 @@
 #ifndef FORMATS_TRACE_READER_H
 #define FORMATS_TRACE_READER_H
 
+#include <dirent.h>
+
 #include "model/trace.h"
 #include "util/base.h"
 
@@ -11,5 +13,8 @@
  * different traces stay apart.
  */
 bool trace_read(char *const *paths, size_t count, struct sink sink, struct error *error);
+
+/* Whether it is one that a directory stands for. A filter for scandir(). */
+int trace_is_file_name(const struct dirent *entry);
 
 #endif
