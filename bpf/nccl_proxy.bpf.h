@@ -56,7 +56,12 @@ __noinline int on_op(__u32 cookie, __u64 args, __u32 index, __u32 kind)
 		READ(&hit, record->peer,
 		     word + (record->sends ? at->net_send_peer : at->net_recv_peer));
 	}
-	record_close(&hit, record, sizeof(*record));
+
+	bool wakes = hit.state->wants_wakeup;
+
+	if (wakes)
+		hit.state->wants_wakeup = 0;
+	record_send(&hit, record, sizeof(*record), wakes);
 	return 0;
 }
 

@@ -123,7 +123,7 @@ static __always_inline void *record_open(struct hit *hit, __u32 kind, __u64 byte
  * A wakeup costs the target more than the rest of a hit, so the reader gets one for each quarter
  * of the ring and otherwise comes by on a timer. Returns whether the record was sent.
  */
-static __always_inline bool record_close(struct hit *hit, void *record, __u64 bytes)
+static __always_inline bool record_send(struct hit *hit, void *record, __u64 bytes, bool is_urgent)
 {
 	if (hit->failed) {
 		bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
@@ -131,10 +131,15 @@ static __always_inline bool record_close(struct hit *hit, void *record, __u64 by
 		return false;
 	}
 	__u64 into_quarter = bpf_ringbuf_query(hit->ring, BPF_RB_PROD_POS) % (RING_BYTES / 4);
-	bool wake = into_quarter < bytes + BPF_RINGBUF_HDR_SZ;
+	bool wake = is_urgent || into_quarter < bytes + BPF_RINGBUF_HDR_SZ;
 
 	bpf_ringbuf_submit(record, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 	return true;
+}
+
+static __always_inline bool record_close(struct hit *hit, void *record, __u64 bytes)
+{
+	return record_send(hit, record, bytes, false);
 }
 
 #endif

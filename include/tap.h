@@ -23,6 +23,7 @@ struct tap_state {
 	__u32 ring;
 	__u32 translate_tids; /* commbpf is in a PID namespace */
 	__u32 pid_depth;      /* how many namespaces below commbpf's the process is */
+	__u64 wants_wakeup;   /* at the next start of something that the reader samples */
 	__u64 code_base;      /* an instruction's address, less its offset in the file */
 	__u64 lost_total;
 	__u64 lost[LOSSES];

@@ -12,6 +12,7 @@ struct task {
 	const char *lib;
 	double link_bytes; /* what each op should carry, or for a transfer all of them; or UNKNOWN
 			    */
+	int64_t moved_ns; /* when its wait ended, or UNKNOWN */
 	uint32_t ops;
 	bool is_collective;
 };
@@ -37,6 +38,8 @@ void flow_figures_add(struct flow_figures *sum, const struct flow_figures *more)
 	sum->bytes += more->bytes;
 	sum->timed_bytes += more->timed_bytes;
 	sum->time_ns += more->time_ns;
+	sum->wait_ns += more->wait_ns;
+	sum->waits += more->waits;
 	sum->steps += more->steps;
 	sum->gpu_wait_ns += more->gpu_wait_ns;
 	sum->network_wait_ns += more->network_wait_ns;
@@ -126,6 +129,13 @@ static double expected_bytes(const struct span *task)
 	return bytes * passes_of(task) * flagged / channels;
 }
 
+static int64_t moved_at(const struct span *task)
+{
+	int64_t wait_ns = span_get(task, SPAN_WAIT_NS);
+
+	return wait_ns < 0 || wait_ns > task->end_ns - task->start_ns ? UNKNOWN : task->start_ns + wait_ns;
+}
+
 static void add_task(struct flows *flows, const struct span *span)
 {
 	bool is_collective = span->category == SPAN_COLL ||
@@ -143,7 +153,7 @@ static void add_task(struct flows *flows, const struct span *span)
 	const char *lib = flow_of(flows, (struct flow_key){ 0 }, span->words[SPAN_LIB])->key.lib;
 
 	*(struct task *)table_obtain(&flows->tasks, &key, sizeof(struct task)) =
-		(struct task){ span->numbers[SPAN_COMM], lib, expected_bytes(span), 0,
+		(struct task){ span->numbers[SPAN_COMM], lib, expected_bytes(span), moved_at(span), 0,
 			       is_collective };
 }
 
@@ -155,7 +165,7 @@ static void add_op(struct flows *flows, const struct span *op)
 		flows->strays += selection_has_span(flows->selection, op);
 	else
 		vector_push(&flows->ops, { op->numbers[SPAN_ID], op->numbers[SPAN_PARENT],
-					   span_get(op, SPAN_BYTES), time_of(op), op->process, peer,
+					   span_get(op, SPAN_BYTES), time_of(op), op->start_ns, op->process, peer,
 					   channel, strcmp(op->name, "Send") == 0 });
 }
 
@@ -206,6 +216,12 @@ static void count_op(struct flows *flows, const struct flow_op *op, const struct
 	      estimates ? task->link_bytes / (task->is_collective ? 1 : task->ops) : op->bytes,
 	      op->time_ns);
 	figures->estimated += estimates;
+	/* A receive's own wait would hide its first step's crossing, so an op takes its task's. */
+	if (task->moved_ns != UNKNOWN && (estimates || op->bytes >= 0) && op->time_ns != UNKNOWN &&
+	    task->moved_ns < op->start_ns + op->time_ns) {
+		figures->waits++;
+		figures->wait_ns += MAX(task->moved_ns, op->start_ns) - op->start_ns;
+	}
 	if (waits)
 		flow_figures_add(figures,
 				 &(struct flow_figures){ .steps = waits->steps,

@@ -23,6 +23,8 @@ struct flow_figures {
 
 	/* Of those that were seen whole and have a size: */
 	long double timed_bytes, time_ns;
+	long double wait_ns; /* within that time */
+	uint64_t waits;	     /* how many showed theirs */
 
 	/* Summed over steps, which run side by side: */
 	uint64_t steps;
@@ -38,6 +40,7 @@ struct flow {
 
 struct flow_op {
 	int64_t id, task, bytes, time_ns;
+	int64_t start_ns;
 	uint32_t process;
 	int32_t peer, channel;
 	bool sends;

@@ -76,6 +76,11 @@ static bool counts_a_share(const char *op)
 	return false;
 }
 
+static bool is_lower_bound(const struct summary_row *row)
+{
+	return row->doubtful_ns > row->moving_ns / 10;
+}
+
 static void add_task(struct summary *summary, const struct span *task)
 {
 	struct tally *tally = tally_of(summary, task);
@@ -102,7 +107,8 @@ static void add_task(struct summary *summary, const struct span *task)
 		(long double)bytes *
 		(counts_a_share(row->kind.words[SPAN_OP]) && !task->summed ? row->kind.nranks : 1);
 	row->moving_ns += duration_ns - MIN(MAX(wait_ns, 0), duration_ns);
-	row->lower_bound |= wait_ns == UNKNOWN;
+	row->doubtful_ns += wait_ns == UNKNOWN ? duration_ns : MAX(span_get(task, SPAN_WAIT_ERROR_NS), 0);
+	row->lower_bound = is_lower_bound(row);
 }
 
 static void add_span(struct summary *summary, const struct span *span)
@@ -228,7 +234,8 @@ static void absorb(struct summary_row *into, struct summary_row *from)
 	into->bytes += from->bytes;
 	into->moved_bytes += from->moved_bytes;
 	into->moving_ns += from->moving_ns;
-	into->lower_bound |= from->lower_bound;
+	into->doubtful_ns += from->doubtful_ns;
+	into->lower_bound = is_lower_bound(into);
 	histogram_merge(&into->durations, &from->durations);
 	variation_merge(&into->variation, &from->variation);
 	release_row(from);

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "capture/bookends.h"
+#include "capture/sampling.h"
 #include "capture/targets.h"
 #include "util/text.h"
 
@@ -202,6 +203,22 @@ static void decode_records(struct capture *capture)
 	targets_retire(targets);
 }
 
+/* Samples until the time is up, or something else needs attention. */
+static void wait_for(struct capture *capture, struct pollfd *sources, size_t count, int timeout_ms)
+{
+	int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + timeout_ms * NS_PER_MS;
+
+	while (timeout_ms > 0 && !capture->backlog) {
+		int pause_ms = sampling_pass(&capture->targets);
+
+		if (poll(sources, count, MIN(pause_ms, timeout_ms)) || pause_ms >= timeout_ms)
+			return;
+		capture->backlog = !rings_drain(&capture->rings);
+		timeout_ms = (until_ns - clock_ns(CLOCK_MONOTONIC)) / NS_PER_MS;
+	}
+	poll(sources, count, 0);
+}
+
 bool capture_poll(struct capture *capture, int timeout_ms, bool decode)
 {
 	struct pollfd sources[] = { { capture->rings.wakeups, POLLIN, 0 },
@@ -209,7 +226,7 @@ bool capture_poll(struct capture *capture, int timeout_ms, bool decode)
 
 	if (decode)
 		bookends_open(&capture->bookends, &capture->targets);
-	poll(sources, ARRAY_SIZE(sources), capture->backlog || !decode ? 0 : timeout_ms);
+	wait_for(capture, sources, ARRAY_SIZE(sources), decode ? timeout_ms : 0);
 	if (sources[1].revents)
 		serve_hold(capture);
 	follow_job(capture);

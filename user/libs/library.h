@@ -39,8 +39,14 @@ static inline const char *build_detail_name(const struct build *build)
 bool build_add_site(struct build *build, const struct binary *binary, uint64_t address,
 		    uint16_t kind, enum detail detail);
 
+struct sampled {
+	size_t reads;
+	int64_t changed_ns; /* when something that is sampled last began or ended, or 0 */
+};
+
 struct bpf_object;
 struct reading;
+struct memory;
 
 struct library {
 	const char *name;
@@ -84,6 +90,8 @@ struct library {
 	/* Called several times a second, once all the records so far have been decoded. Optional.
 	 */
 	void (*tick)(void *decoder, int64_t now_ns);
+	/* At DETAIL_PROXY, reads how far the open spans have got. Optional. */
+	struct sampled (*sample)(void *decoder, const struct memory *memory);
 	/* Delivers every open span and forgets it. */
 	void (*cut)(void *decoder, struct cut cut);
 	/* No more records of DETAIL_STEP will come. Without this, that is taken as a loss. */

@@ -45,6 +45,9 @@ enum span_number {
 	SPAN_APPENDED,
 	SPAN_QUEUED_NS,
 	SPAN_WAIT_NS,
+	SPAN_WAIT_ERROR_NS, /* the wait was longer by up to this */
+	SPAN_STALL_NS,
+	SPAN_STALL_STEP,
 	SPAN_POST_NS,
 	SPAN_OVERHEAD_NS,
 	SPAN_SITE,

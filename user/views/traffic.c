@@ -10,7 +10,8 @@ static const struct column link_columns[] = {
 	{ "direction", "way", OF_TEXT }, LABEL_COLUMNS("peer", "peer"), { "channel", "ch", OF_COUNT },
 	{ "count", "count", OF_COUNT }, { "bytes", "bytes", OF_BYTES },
 	{ "unsized", NULL, OF_COUNT }, { "estimated", NULL, OF_COUNT },
-	{ "time_us", "time", OF_TIME }, { "rate", "GB/s", OF_RATE }, { "steps", "steps", OF_COUNT },
+	{ "time_us", "time", OF_TIME }, { "wait_us", "wait", OF_TIME },
+	{ "rate", "GB/s", OF_RATE }, { "steps", "steps", OF_COUNT },
 	{ "gpu_wait_us", "GPU wait", OF_TIME }, { "network_wait_us", "network wait", OF_TIME },
 };
 
@@ -98,6 +99,7 @@ static void add_notes(struct sheet *sheet, const struct flows *flows,
 static void add_link(struct sheet *sheet, const struct flow *link)
 {
 	const struct flow_figures *figures = &link->figures;
+	long double moving_ns = figures->time_ns - figures->wait_ns;
 
 	sheet_text(sheet, link->key.lib);
 	sheet_label(sheet, link->here);
@@ -106,8 +108,9 @@ static void add_link(struct sheet *sheet, const struct flow *link)
 	sheet_number(sheet, link->key.channel);
 	add_volume(sheet, figures);
 	sheet_number(sheet, figures->time_ns ?: UNKNOWN);
+	sheet_number(sheet, figures->waits ? figures->wait_ns : UNKNOWN);
 	sheet_marked(sheet, figures->estimated ? '~' : 0,
-		     figures->time_ns ? figures->timed_bytes / figures->time_ns : UNKNOWN);
+		     moving_ns > 0 ? figures->timed_bytes / moving_ns : UNKNOWN);
 	sheet_number(sheet, figures->steps ? (long double)figures->steps : UNKNOWN);
 	sheet_number(sheet, figures->steps ? figures->gpu_wait_ns : UNKNOWN);
 	sheet_number(sheet, figures->steps ? figures->network_wait_ns : UNKNOWN);
@@ -130,7 +133,7 @@ static void describe_links(void *state, struct summary *summary, sheet_list *she
 		flow_figures_add(&all, &link->figures);
 	}
 	if (all.time_ns)
-		sheet_note(sheet, "A rate is bytes over time, which includes any waiting.");
+		sheet_note(sheet, "A rate is bytes over time, less any wait that was seen before data first moved.");
 	if (all.steps)
 		sheet_note(sheet,
 			   "Waits are summed over steps, of which several run side by side.");

@@ -71,6 +71,26 @@ static struct nccl_active_op describe_batch(const struct nccl_layout *at,
 	};
 }
 
+static void take_counters(const struct nccl_layout *at, const struct window *sub,
+			  struct nccl_active_op *op)
+{
+	op->posted = take(sub, at->sub_posted, 4);
+	op->received = take(sub, at->sub_received, 4);
+	op->transmitted = take(sub, at->sub_transmitted, 4);
+	op->done = take(sub, at->sub_done, 4);
+}
+
+bool nccl_read_counters(const struct nccl_layout *at, const struct memory *memory,
+			struct nccl_active_op *op)
+{
+	struct window sub;
+
+	if (!open_window(&sub, memory, op->sub, at->sub_posted, at->sub_done + sizeof(uint32_t)))
+		return false;
+	take_counters(at, &sub, op);
+	return op->received != NCCL_ABSENT && op->transmitted != NCCL_ABSENT;
+}
+
 static bool describe_sub(const struct nccl_layout *at, const struct memory *memory,
 			 struct nccl_active_op *op)
 {
@@ -86,10 +106,7 @@ static bool describe_sub(const struct nccl_layout *at, const struct memory *memo
 	/* Until the start, these are an earlier op's. */
 	if (op->started) {
 		op->base = take(&sub, at->sub_base, 8);
-		op->posted = take(&sub, at->sub_posted, 4);
-		op->received = take(&sub, at->sub_received, 4);
-		op->transmitted = take(&sub, at->sub_transmitted, 4);
-		op->done = take(&sub, at->sub_done, 4);
+		take_counters(at, &sub, op);
 	}
 	return true;
 }

@@ -28,6 +28,10 @@ bool nccl_list_active(const struct nccl_layout *at, const struct memory *memory,
 		      nccl_active_list *ops);
 
 /* What an op's connection shows. Ranks are those of the communicator that made the proxy. */
+/* Fills in the counters of the op at `op->sub`, in one read. */
+bool nccl_read_counters(const struct nccl_layout *at, const struct memory *memory,
+			struct nccl_active_op *op);
+
 struct nccl_link {
 	enum { NCCL_LINK_NET, NCCL_LINK_OTHER, NCCL_LINK_PROFILER } kind;
 	bool sends;

@@ -156,6 +156,13 @@ void nccl_decoder_tick(void *context, int64_t now_ns)
 	nccl_tasks_tick(&decoder->tasks, now_ns);
 }
 
+struct sampled nccl_decoder_sample(void *context, const struct memory *memory)
+{
+	struct decoder *decoder = context;
+
+	return nccl_ops_sample(&decoder->ops, memory);
+}
+
 void nccl_decoder_cut(void *context, struct cut cut)
 {
 	struct decoder *decoder = context;

@@ -22,6 +22,7 @@ const struct library nccl_library = {
 	.decoder_new = nccl_decoder_new,
 	.decode = nccl_decode,
 	.tick = nccl_decoder_tick,
+	.sample = nccl_decoder_sample,
 	.cut = nccl_decoder_cut,
 	.decoder_free = nccl_decoder_free,
 };

@@ -1,6 +1,8 @@
 #include "libs/nccl/ops.h"
 
+#include "libs/nccl/active.h"
 #include "libs/nccl/names.h"
+#include "libs/nccl/progress.h"
 
 /* NCCL_STEPS: a connection's buffer has this many slots, and a step holds one or more. */
 enum { SLOTS = 8 };
@@ -11,6 +13,11 @@ struct op {
 	uint64_t step_bytes;
 	int64_t sized_steps;
 	struct span *phases; /* by slot, from the first step on; one with no name is not open */
+
+	uint64_t sub; /* 0 if its start was missed */
+	int32_t slice_steps;
+	struct nccl_counters stepped; /* by its step records */
+	struct nccl_progress progress;
 };
 
 static const char *const phase_names[NCCL_CONSTANT_COUNT] = {
@@ -21,7 +28,7 @@ static const char *const phase_names[NCCL_CONSTANT_COUNT] = {
 
 struct nccl_ops nccl_ops_new(struct nccl_tasks *tasks)
 {
-	return (struct nccl_ops){ tasks->build, tasks->source, tasks, TABLE_OF(uint64_t) };
+	return (struct nccl_ops){ tasks->build, tasks->source, tasks, .running = TABLE_OF(uint64_t) };
 }
 
 /* One network transfer takes `slice_steps` of NCCL's raw steps; its profiler counts transfers. */
@@ -77,6 +84,9 @@ void nccl_ops_start(struct nccl_ops *ops, const struct nccl_op_record *record)
 		span_set(&op->span, SPAN_PARENT, task);
 	describe_op(ops, &op->span, record);
 	op->bytes_at_start = record->bytes;
+	op->sub = record->sub;
+	op->slice_steps = record->slice_steps;
+	ops->changed_ns = record->header.time_ns;
 	table_put(&ops->running, &record->sub, op);
 }
 
@@ -111,8 +121,46 @@ void nccl_ops_stop(struct nccl_ops *ops, const struct nccl_op_record *record)
 
 	if (bytes >= 0)
 		span_set(&op->span, SPAN_BYTES, bytes);
+	op->span.end_ns = ops->changed_ns = record->header.time_ns;
+	nccl_progress_describe(&op->progress, &op->span);
+
+	struct span stopped = op->span;
+
 	close_op(ops, op, (struct cut){ .time_ns = record->header.time_ns });
-	nccl_tasks_stop_op(ops->tasks, record);
+	nccl_tasks_stop_op(ops->tasks, record, &stopped);
+}
+
+struct sampled nccl_ops_sample(struct nccl_ops *ops, const struct memory *memory)
+{
+	int64_t from_ns = clock_ns(CLOCK_MONOTONIC);
+	struct op *op;
+
+	table_for_each(&ops->running, op) {
+		struct nccl_active_op read = { .sub = op->sub };
+		bool is_read = op->sub && nccl_read_counters(&ops->build->abi.layout, memory, &read);
+		int64_t until_ns = clock_ns(CLOCK_MONOTONIC);
+		struct nccl_counters counters = { in_slices(read.received, op->slice_steps),
+						  in_slices(read.transmitted, op->slice_steps),
+						  in_slices(read.done, op->slice_steps) };
+
+		if (is_read)
+			nccl_progress_observe(&op->progress, &op->span, counters, from_ns, until_ns);
+		from_ns = until_ns;
+	}
+	return (struct sampled){ ops->running.count, ops->changed_ns };
+}
+
+/* A step record shows the counters both just before and just after it. */
+static void count_step(struct op *op, enum nccl_constant state, bool stops, int64_t time_ns)
+{
+	nccl_progress_observe(&op->progress, &op->span, op->stepped, time_ns, time_ns);
+	if (stops)
+		op->stepped.done++;
+	else if (state == NCCL_RECV_FLUSH_WAIT)
+		op->stepped.received++;
+	else if (state == NCCL_SEND_WAIT || state == NCCL_RECV_GPU_WAIT)
+		op->stepped.transmitted++;
+	nccl_progress_observe(&op->progress, &op->span, op->stepped, time_ns, time_ns);
 }
 
 static struct span open_phase(struct nccl_ops *ops, const struct op *op, enum nccl_constant state,
@@ -152,6 +200,7 @@ bool nccl_ops_step(struct nccl_ops *ops, const struct nccl_step_record *record)
 	if (span_has(&op->span, SPAN_STEPS) &&
 	    in_slices(record->step, record->slice_steps) >= op->span.numbers[SPAN_STEPS])
 		return true;
+	count_step(op, state, state > last, record->header.time_ns);
 	if (!op->phases)
 		op->phases = must(calloc(SLOTS, sizeof(*op->phases)));
 

@@ -35,6 +35,12 @@ struct op_key {
 	uint16_t channel, func;
 };
 
+/* When the first data of some ops moved: between the two times. Zeroed, it has no op. */
+struct onset {
+	int64_t from_ns, until_ns, fewest_steps;
+	bool is_observed;
+};
+
 struct nccl_task {
 	struct span span;
 	struct nccl_group *group;
@@ -44,6 +50,7 @@ struct nccl_task {
 	uint64_t unseen_channels;
 	bool started;
 	size_t running, stopped;
+	struct onset sends, receives;
 	TAILQ_ENTRY(nccl_task) by_age, in_proxy;
 };
 
@@ -139,6 +146,38 @@ static void extend_group(struct nccl_group *group, const struct span *task)
 	group->has_extent = true;
 }
 
+static void add_onset(struct onset *onset, const struct span *op)
+{
+	bool is_observed = span_has(op, SPAN_WAIT_NS);
+	int64_t from_ns = op->start_ns + MAX(span_get(op, SPAN_WAIT_NS), 0);
+	int64_t until_ns =
+		is_observed ? from_ns + MAX(span_get(op, SPAN_WAIT_ERROR_NS), 0) : op->end_ns;
+	int64_t steps = span_get(op, SPAN_STEPS);
+
+	if (steps <= 0)
+		return;
+	if (!onset->fewest_steps)
+		*onset = (struct onset){ from_ns, until_ns, steps, false };
+	*onset = (struct onset){ MIN(onset->from_ns, from_ns), MIN(onset->until_ns, until_ns),
+				 MIN(onset->fewest_steps, steps),
+				 onset->is_observed || is_observed };
+}
+
+/* A receive shows only once its first step has crossed, which must be a small part of it. */
+static void set_wait(struct nccl_task *task)
+{
+	enum { MANY_STEPS = 8 };
+	bool sends = task->sends.fewest_steps;
+	const struct onset *onset = sends ? &task->sends : &task->receives;
+
+	if (!onset->is_observed || (!sends && onset->fewest_steps < MANY_STEPS) ||
+	    onset->from_ns < task->span.start_ns)
+		return;
+	span_set(&task->span, SPAN_WAIT_NS, onset->from_ns - task->span.start_ns);
+	if (onset->until_ns > onset->from_ns)
+		span_set(&task->span, SPAN_WAIT_ERROR_NS, onset->until_ns - onset->from_ns);
+}
+
 /* `cut` is all zeros for a task that has ended. */
 static void close_task(struct nccl_tasks *tasks, struct nccl_task *task, struct cut cut)
 {
@@ -147,6 +186,8 @@ static void close_task(struct nccl_tasks *tasks, struct nccl_task *task, struct 
 		span_set(&task->span, SPAN_QUEUED_NS, task->span.start_ns - task->launch_ns);
 	else
 		cut.time_ns = 0;
+	if (!cut.partial && !cut.unfinished && !task->span.partial)
+		set_wait(task);
 	source_deliver_cut(tasks->source, &task->span, cut);
 	extend_group(task->group, &task->span);
 	release_group(tasks, task->group);
@@ -318,7 +359,7 @@ static bool has_settled(const struct nccl_tasks *tasks, int64_t now_ns)
 	return now_ns - tasks->source->since_ns > NCCL_SETTLING_NS;
 }
 
-void nccl_tasks_stop_op(struct nccl_tasks *tasks, const struct nccl_op_record *op)
+void nccl_tasks_stop_op(struct nccl_tasks *tasks, const struct nccl_op_record *op, const struct span *span)
 {
 	enum nccl_function_kind kind = nccl_function(tasks->build, op->func)->kind;
 	struct nccl_task *task = task_of(tasks, op, kind == NCCL_KIND_P2P);
@@ -327,6 +368,7 @@ void nccl_tasks_stop_op(struct nccl_tasks *tasks, const struct nccl_op_record *o
 		task->span.end_ns = op->header.time_ns;
 		task->running--;
 		task->stopped++;
+		add_onset(span->place.sends ? &task->sends : &task->receives, span);
 	}
 	if (kind != NCCL_KIND_P2P) {
 		struct proxy *proxy =
