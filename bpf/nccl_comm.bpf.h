@@ -38,6 +38,7 @@ static __always_inline void read_comm(struct hit *hit, const struct nccl_layout 
 	READ_OR(hit, comm->hash, address, at->comm_hash, 0);
 	READ_OR(hit, comm->device, address, at->comm_device, -1);
 	READ_OR(hit, comm->bus_id, address, at->comm_bus_id, 0);
+	READ_OR(hit, comm->node, address - NCCL_NODE_BEFORE_LOCAL_RANK, at->comm_local_rank, -1);
 }
 
 /* Looks up one of the communicator's ranks in one of its tables of the top parent's. */

@@ -11,6 +11,9 @@
 #define NCCL_COLLECTIVES 5
 #define NCCL_MOST_WRAPPERS 48
 
+/* Every version has a communicator's `node` and `nNodes` just before its `localRank`. */
+#define NCCL_NODE_BEFORE_LOCAL_RANK 8
+
 /* The first versions with each of these. 22809 is 2.28.9. */
 enum {
 	NCCL_SINCE_SHARED_RESOURCES = 21800, /* older ones show only their calls */

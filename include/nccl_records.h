@@ -64,7 +64,7 @@ struct nccl_comm {
 	__u64 address; /* 0 if the caller passed no valid communicator */
 	__u64 hash;
 	__u64 bus_id;
-	__s32 rank, nranks, device;
+	__s32 rank, nranks, device, node;
 };
 
 struct nccl_arguments {

@@ -113,7 +113,7 @@ static struct seat *seat_of(struct ledger *ledger, struct ledger_process *proces
 		comm->id = id;
 		comm->lib = ledger_word(ledger, lib);
 		seat = table_obtain(&ledger->seats, &key, sizeof(*seat));
-		*seat = (struct seat){ comm, rank, UNKNOWN, process, .latest = process };
+		*seat = (struct seat){ comm, rank, UNKNOWN, UNKNOWN, process, .latest = process };
 		vector_push(&comm->seats, seat);
 		note_library(ledger, process, lib);
 	}
@@ -141,22 +141,11 @@ static const char *dtype_of(const struct span *span)
 	return is_inner ? NULL : span->words[SPAN_DTYPE];
 }
 
-/* Makes room in a full vector by dropping its older half. */
-#define forget_if_full(vector, most) \
-	({ \
-		size_t dropped_ = (vector)->count >= (most) ? (vector)->count / 2 : 0; \
-		(vector)->count -= dropped_; \
-		if (dropped_) \
-			memmove((vector)->items, (vector)->items + dropped_, \
-				(vector)->count * sizeof(*(vector)->items)); \
-		dropped_ > 0; \
-	})
-
 static void add_entry(struct ledger *ledger, struct seat *seat, const struct span *span)
 {
 	bool has_seq = span_has(span, SPAN_SEQ);
 
-	ledger->forgot |= forget_if_full(&seat->entries, ledger->most_entries);
+	ledger->forgot |= vector_forget_if_full(&seat->entries, ledger->most_entries);
 	vector_push(&seat->entries,
 		    {
 			    .position = span_get(span, has_seq ? SPAN_SEQ : SPAN_INDEX),
@@ -209,7 +198,7 @@ static void add_proxy_op(const struct ledger *ledger, struct ledger_process *pro
 	if (strcmp(span->name, "Recv") != 0 ||
 	    (count && process->receivers.items[count - 1] == task))
 		return;
-	forget_if_full(&process->receivers, ledger->most_entries);
+	vector_forget_if_full(&process->receivers, ledger->most_entries);
 	vector_push(&process->receivers, task);
 }
 
@@ -260,7 +249,7 @@ static void add_state(struct ledger *ledger, const struct trace_state *state)
 
 	if (!seat || state->launched == UNKNOWN || state->launched >= MOST_POSITION)
 		return;
-	forget_if_full(&seat->counts, ledger->most_entries);
+	vector_forget_if_full(&seat->counts, ledger->most_entries);
 	vector_push(&seat->counts, { state->time_ns, state->launched, state->stalled_ns });
 }
 
@@ -291,6 +280,8 @@ static void add_comm(struct ledger *ledger, const struct trace_comm *event)
 	members_add_comm(&ledger->members, event);
 	if (seat)
 		seat->device = MAX(seat->device, event->device);
+	if (seat && event->has_node)
+		seat->node = MAX(seat->node, event->node);
 }
 
 static void add_process(struct ledger *ledger, const struct trace_process *event)

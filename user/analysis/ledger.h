@@ -81,7 +81,7 @@ struct count_reading {
 /* A rank of a communicator. */
 struct seat {
 	struct ledger_comm *comm;
-	int rank, device;
+	int rank, device, node;
 	struct ledger_process *process; /* whose entries these are */
 	struct ledger_process *latest;	/* the same one, in the trace that saw it last */
 	VECTOR(struct entry) entries;	/* by position */

@@ -2,10 +2,12 @@
 
 #include "diagnosis/hang.h"
 #include "diagnosis/mismatch.h"
+#include "diagnosis/slow_links.h"
+#include "diagnosis/stragglers.h"
 
 struct diagnosis diagnosis_new(struct selection selection, size_t most_entries)
 {
-	return (struct diagnosis){ .ledger = ledger_new(selection, most_entries) };
+	return (struct diagnosis){ .ledger = ledger_new(selection, most_entries), .activity = activity_new(selection, most_entries) };
 }
 
 void diagnosis_add(void *context, struct event event)
@@ -13,6 +15,8 @@ void diagnosis_add(void *context, struct event event)
 	struct diagnosis *diagnosis = context;
 
 	ledger_add(&diagnosis->ledger, event);
+	if (event.kind == EVENT_SPAN)
+		activity_add(&diagnosis->activity, event.span);
 }
 
 static void note_gaps(struct diagnosis *diagnosis)
@@ -78,12 +82,20 @@ static void find_stoppages(struct diagnosis *diagnosis)
 	scene_free(&scene);
 }
 
+static void find_delays(struct diagnosis *diagnosis)
+{
+	activity_finish(&diagnosis->activity, &diagnosis->ledger);
+	find_stragglers(&diagnosis->ledger, &diagnosis->activity, &diagnosis->findings);
+	find_slow_links(&diagnosis->ledger, &diagnosis->activity, &diagnosis->findings);
+}
+
 void diagnosis_finish(struct diagnosis *diagnosis)
 {
 	ledger_finish(&diagnosis->ledger);
 	ledger_align(&diagnosis->ledger);
 	apply_selection(diagnosis);
 	find_stoppages(diagnosis);
+	find_delays(diagnosis);
 	note_gaps(diagnosis);
 	findings_sort(&diagnosis->findings);
 }
@@ -91,5 +103,6 @@ void diagnosis_finish(struct diagnosis *diagnosis)
 void diagnosis_free(struct diagnosis *diagnosis)
 {
 	findings_free(&diagnosis->findings);
+	activity_free(&diagnosis->activity);
 	ledger_free(&diagnosis->ledger);
 }

@@ -2,12 +2,14 @@
 #ifndef DIAGNOSIS_DIAGNOSIS_H
 #define DIAGNOSIS_DIAGNOSIS_H
 
+#include "diagnosis/activity.h"
 #include "diagnosis/findings.h"
 
 #define DEFAULT_STUCK_AFTER_NS (10 * NS_PER_S)
 
 struct diagnosis {
 	struct ledger ledger;
+	struct activity activity;
 	struct findings findings; /* after diagnosis_finish(), worst first */
 	int64_t stuck_after_ns;	  /* 0 for a snapshot's own, or else the default */
 };

@@ -28,6 +28,7 @@
 	X(EPOCH, "epoch_ns", true) X(MONOTONIC, "monotonic_ns", true) \
 	X(HOST, "host", true) X(PID, "pid", true) X(COMMAND, "command", true) \
 	X(WORLD_RANK, "world_rank", true) X(DEVICE, "device", true) X(BUS_ID, "bus_id", true) \
+	X(NODE, "node", true) \
 	X(REASON, "reason", true) X(LOST, "lost", true) X(RECORDS, "records", true) \
 	X(FROM, "from_us", true) X(UNTIL, "until_us", true) X(GAP, "gap_us", true) \
 	X(VERSION, "version", true) X(PATH, "path", true) X(MESSAGE, "message", true) \
@@ -293,6 +294,8 @@ static void read_comm(struct reader *reader)
 		.rank = get_integer(reader, NUMBERS + SPAN_RANK, 0, INT_MAX),
 		.nranks = get_integer(reader, NUMBERS + SPAN_NRANKS, 0, INT_MAX),
 		.device = get_optional(reader, DEVICE, INT_MAX, UNKNOWN),
+		.node = get_optional(reader, NODE, INT_MAX, 0),
+		.has_node = has(reader, NODE),
 	};
 
 	text_copy(comm.name, sizeof(comm.name), text_of(reader, COMM_NAME),

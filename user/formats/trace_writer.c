@@ -191,6 +191,8 @@ static void write_comm(const struct trace_writer *writer, const struct trace_com
 	json_integer(json, "nranks", comm->nranks);
 	json_text_if_any(json, "name", comm->name);
 	json_integer_if_known(json, "device", comm->device);
+	if (comm->has_node)
+		json_integer(json, "node", comm->node);
 	json_text_if_any(json, "bus_id", comm->bus_id);
 	close_event(writer, json, false);
 }

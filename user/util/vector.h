@@ -31,12 +31,32 @@ static inline void *vector_grow(void *items, size_t count, size_t *capacity, siz
 		&to_->items[to_->count++]; \
 	})
 
-#define vector_sort(vector, compare) \
-	((vector)->count \
-		 ? qsort((vector)->items, (vector)->count, sizeof(*(vector)->items), compare) \
-		 : (void)0)
+/* Makes room in a full vector by dropping its older half. */
+#define vector_forget_if_full(vector, most) \
+	({ \
+		size_t dropped_ = (vector)->count >= (most) ? (vector)->count / 2 : 0; \
+		(vector)->count -= dropped_; \
+		if (dropped_) \
+			memmove((vector)->items, (vector)->items + dropped_, \
+				(vector)->count * sizeof(*(vector)->items)); \
+		dropped_ > 0; \
+	})
 
 typedef int vector_order(const void *a, const void *b);
+
+/* Most of what a trace gives is in order already. */
+static inline void vector_put_in_order(void *items, size_t count, size_t item_bytes, vector_order *compare)
+{
+	for (char *item = items; count > 1 && item < (char *)items + (count - 1) * item_bytes; item += item_bytes)
+		if (compare(item, item + item_bytes) > 0) {
+			qsort(items, count, item_bytes, compare);
+			return;
+		}
+}
+
+#define vector_sort(vector, compare) \
+	vector_put_in_order((vector)->items, (vector)->count, sizeof(*(vector)->items), compare)
+
 typedef void vector_merger(void *into, const void *from);
 
 static inline size_t vector_merge_sorted(void *items, size_t count, size_t item_bytes,

@@ -80,6 +80,8 @@ static void announce(struct decoder *decoder, const struct nccl_comm *comm, int6
 		.rank = comm->rank,
 		.nranks = comm->nranks,
 		.device = comm->device,
+		.node = comm->node,
+		.has_node = comm->node >= 0 && comm->node < comm->nranks,
 	};
 
 	if (layout->comm_bus_id != NCCL_ABSENT)

@@ -1,0 +1,86 @@
+/* What a ledger leaves out and lateness needs: proxy ops, transfers, and time spent in a library. */
+#ifndef DIAGNOSIS_ACTIVITY_H
+#define DIAGNOSIS_ACTIVITY_H
+
+#include "analysis/ledger.h"
+
+/* Healthy ranks and links differ by less than this. */
+#define LEAST_DELAY_NS (10.0 * NS_PER_MS)
+
+/* A proxy op that was seen from start to end. */
+struct proxy_op {
+	int64_t task;
+	int64_t start_ns, end_ns;
+	int64_t still_ns, moved_ns; /* its first data moved between these */
+	float stall_ns;	  /* or 0 */
+	int32_t peer, steps;
+	uint16_t channel, stall_step;
+	bool sends;
+	bool has_wait; /* those two are close together */
+};
+
+/* When its first data moved; without `has_wait`, the latest that can have been. */
+static inline int64_t op_onset(const struct proxy_op *op)
+{
+	return op->has_wait ? op->still_ns : op->moved_ns;
+}
+
+/* A collective, a transfer, or a call that can block. */
+struct task {
+	int64_t id;
+	uint64_t comm;
+	int64_t launch_ns, start_ns, end_ns;
+	int32_t rank, peer; /* or UNKNOWN */
+	uint32_t first_op, op_count;
+	uint8_t size_class;
+	bool is_p2p : 1, sends : 1, is_ring : 1;
+	bool halves_chunks : 1; /* a chunk takes two steps */
+	bool is_message : 1;	/* a whole call that does nothing but send or receive it */
+	bool is_grouped : 1;	/* launched together with another */
+};
+
+/* Time that a task adds to that of the tasks launched before it. */
+struct stretch {
+	int64_t launch_ns, from_ns, until_ns;
+	double earlier_ns; /* the sum of those before */
+};
+
+typedef VECTOR(struct stretch) stretch_list;
+
+struct process_activity {
+	uint32_t number;
+	VECTOR(struct task) tasks;   /* by id */
+	VECTOR(struct proxy_op) ops; /* by task */
+	int64_t forgot_until_ns;
+};
+
+struct activity {
+	struct selection selection;
+	size_t most_tasks, most_ops; /* for each process */
+	struct table processes, stretches;
+};
+
+/* About 60 bytes for each task and op. `most_entries` is as for a ledger. */
+struct activity activity_new(struct selection selection, size_t most_entries);
+void activity_add(struct activity *activity, const struct span *span);
+void activity_finish(struct activity *activity, const struct ledger *ledger);
+void activity_free(struct activity *activity);
+
+/* These return NULL if there is none. */
+struct process_activity *activity_of(const struct activity *activity, const struct seat *seat);
+struct task *activity_task(const struct process_activity *process, int64_t id);
+const struct seat *task_seat(const struct ledger *ledger, const struct process_activity *process,
+			     const struct task *task);
+
+/* When its GPU first handed data to the network, or the latest that can have been; else INT64_MAX. */
+int64_t task_first_send(const struct process_activity *process, const struct task *task,
+			bool *is_observed);
+
+/* How much of an interval the rank spent in tasks that it had launched before `launch_ns`. */
+double activity_busy_ns(const struct activity *activity, const struct seat *seat, int64_t launch_ns,
+			double from_ns, double until_ns);
+
+/* How far apart two ranks' clocks may be after ledger_time(). INFINITY if that is not known. */
+double clocks_doubt_ns(const struct seat *a, const struct seat *b);
+
+#endif

@@ -1,0 +1,11 @@
+/* Ranks that hold the others up again and again. See docs/stragglers.md. */
+#ifndef DIAGNOSIS_STRAGGLERS_H
+#define DIAGNOSIS_STRAGGLERS_H
+
+#include "diagnosis/activity.h"
+#include "diagnosis/findings.h"
+
+void find_stragglers(struct ledger *ledger, const struct activity *activity,
+		     struct findings *findings);
+
+#endif
