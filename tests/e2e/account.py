@@ -191,6 +191,8 @@ def step_bytes(step):
 def node_of(span, origin_ns):
     """The same form for a span. Any key that is not removed here must match NCCL's account."""
     unchecked = ("id", "parent", "lib", "call", "queued_us", "index")
+    # test_waits.py compares these with NCCL's steps.
+    unchecked += ("wait_us", "wait_error_us", "stall_us", "stall_step")
     fields = {key: value for key, value in span.args.items() if key not in unchecked}
     children = [node_of(child, origin_ns) for child in span.children]
     times = {"start": origin_ns + span.start, "end": origin_ns + span.end}

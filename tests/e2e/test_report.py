@@ -37,10 +37,15 @@ def check_against_spans(summary, tasks):
             exact = times[math.ceil(len(times) * percent / 100) - 1]
             assert row[f"p{percent}_us"] == pytest.approx(exact, rel=1 / 128)
         shares = row["op"] in ("allgather", "reducescatter")
-        algbw = row["bytes"] * (n if shares else 1) / sum(times) / 1e3
+        moving = sum(task["dur"] - task["args"].get("wait_us", 0) for task in alike)
+        algbw = row["bytes"] * (n if shares else 1) / moving / 1e3
         factor = 2 * (n - 1) / n if row["op"] == "allreduce" else (n - 1) / n if shares else 1
         assert (row["algbw"], row["busbw"]) == pytest.approx((algbw, algbw * factor), rel=1e-5)
-        assert row["lower_bound"] is True
+        doubtful = sum(
+            task["args"].get("wait_error_us", 0) if "wait_us" in task["args"] else task["dur"]
+            for task in alike
+        )
+        assert row["lower_bound"] is (doubtful > moving / 10)
 
 
 def tasks_in(path):

@@ -29,8 +29,11 @@ class Mpi:
     def broadcast(self, root, count=64):
         self.world.Bcast(array.array("f", [0] * count), root)
 
-    def receive(self, peer):
-        self.world.Recv(array.array("f", [0]), peer)
+    def send(self, peer, count=1):
+        self.world.Send(array.array("f", [0]) * count, peer)
+
+    def receive(self, peer, count=1):
+        self.world.Recv(array.array("f", [0]) * count, peer)
 
 
 class Gloo:
@@ -52,8 +55,25 @@ class Gloo:
     def broadcast(self, root, count=64):
         self.dist.broadcast(self.torch.zeros(count), root)
 
-    def receive(self, peer):
-        self.dist.recv(self.torch.zeros(1), peer)
+    def send(self, peer, count=1):
+        self.dist.send(self.torch.zeros(count), peer)
+
+    def receive(self, peer, count=1):
+        self.dist.recv(self.torch.zeros(count), peer)
+
+
+def pass_on(count):
+    """Each rank sends to the next."""
+    for parity in 0, 1:
+        if job.rank % 2 == parity:
+            job.send((job.rank + 1) % job.size, count)
+        else:
+            job.receive((job.rank - 1) % job.size, count)
+
+
+def dawdle(where):
+    if errs and fault == where:
+        time.sleep(0.04)
 
 
 def stay():
@@ -72,7 +92,14 @@ errs = job.rank == culprit
 job.allreduce(job.part)
 print(f"rank {job.rank} pid {os.getpid()} at start", flush=True)
 while not job.allreduce(job.world, int(os.path.exists("strike"))):
+    dawdle("late-in-part")
     job.allreduce(job.part)
+    dawdle("late-sender")
+    if fault in ("late-sender", "passing"):
+        pass_on(2 << 20 if fault == "passing" else 1)
+    dawdle("late")
+    if job.rank == 0:
+        print("turn", flush=True)
     time.sleep(0.3 if fault == "computing" else 0.01)
 print(f"rank {job.rank} at fault", flush=True)
 

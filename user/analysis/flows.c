@@ -12,7 +12,7 @@ struct task {
 	const char *lib;
 	double link_bytes; /* what each op should carry, or for a transfer all of them; or UNKNOWN
 			    */
-	int64_t moved_ns; /* when its wait ended, or UNKNOWN */
+	int64_t moved_ns;  /* when its wait ended, or UNKNOWN */
 	uint32_t ops;
 	bool is_collective;
 };
@@ -133,7 +133,8 @@ static int64_t moved_at(const struct span *task)
 {
 	int64_t wait_ns = span_get(task, SPAN_WAIT_NS);
 
-	return wait_ns < 0 || wait_ns > task->end_ns - task->start_ns ? UNKNOWN : task->start_ns + wait_ns;
+	return wait_ns < 0 || wait_ns > task->end_ns - task->start_ns ? UNKNOWN
+								      : task->start_ns + wait_ns;
 }
 
 static void add_task(struct flows *flows, const struct span *span)
@@ -153,8 +154,8 @@ static void add_task(struct flows *flows, const struct span *span)
 	const char *lib = flow_of(flows, (struct flow_key){ 0 }, span->words[SPAN_LIB])->key.lib;
 
 	*(struct task *)table_obtain(&flows->tasks, &key, sizeof(struct task)) =
-		(struct task){ span->numbers[SPAN_COMM], lib, expected_bytes(span), moved_at(span), 0,
-			       is_collective };
+		(struct task){ span->numbers[SPAN_COMM], lib, expected_bytes(span),
+			       moved_at(span),		 0,   is_collective };
 }
 
 static void add_op(struct flows *flows, const struct span *op)
@@ -164,9 +165,10 @@ static void add_op(struct flows *flows, const struct span *op)
 	if (!span_has(op, SPAN_PARENT) || peer < 0 || peer > INT32_MAX || channel > INT32_MAX)
 		flows->strays += selection_has_span(flows->selection, op);
 	else
-		vector_push(&flows->ops, { op->numbers[SPAN_ID], op->numbers[SPAN_PARENT],
-					   span_get(op, SPAN_BYTES), time_of(op), op->start_ns, op->process, peer,
-					   channel, strcmp(op->name, "Send") == 0 });
+		vector_push(&flows->ops,
+			    { op->numbers[SPAN_ID], op->numbers[SPAN_PARENT],
+			      span_get(op, SPAN_BYTES), time_of(op), op->start_ns, op->process,
+			      peer, channel, strcmp(op->name, "Send") == 0 });
 }
 
 static void add_step(struct flows *flows, const struct span *step)

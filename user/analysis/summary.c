@@ -107,7 +107,8 @@ static void add_task(struct summary *summary, const struct span *task)
 		(long double)bytes *
 		(counts_a_share(row->kind.words[SPAN_OP]) && !task->summed ? row->kind.nranks : 1);
 	row->moving_ns += duration_ns - MIN(MAX(wait_ns, 0), duration_ns);
-	row->doubtful_ns += wait_ns == UNKNOWN ? duration_ns : MAX(span_get(task, SPAN_WAIT_ERROR_NS), 0);
+	row->doubtful_ns +=
+		wait_ns == UNKNOWN ? duration_ns : MAX(span_get(task, SPAN_WAIT_ERROR_NS), 0);
 	row->lower_bound = is_lower_bound(row);
 }
 

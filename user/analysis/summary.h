@@ -36,8 +36,8 @@ struct summary_row {
 	/* Only of the tasks whose whole execution was seen: */
 	struct histogram durations;
 	long double moved_bytes, moving_ns; /* the bytes are nccl-tests' size */
-	long double doubtful_ns; /* how much of moving_ns may be waiting */
-	bool lower_bound; /* that is over a tenth of it */
+	long double doubtful_ns;	    /* how much of moving_ns may be waiting */
+	bool lower_bound;		    /* that is over a tenth of it */
 };
 
 /* What a library says of its own spans. */

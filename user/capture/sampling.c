@@ -26,9 +26,12 @@ int sampling_pass(struct targets *targets)
 		struct sampled sampled = file->library->sample(tap->decoder, &memory);
 		int64_t wanted_ms = (now_ns - sampled.changed_ns) / QUIET_SHARE / NS_PER_MS;
 
-		/* So a process pays for a wakeup only after a rest, and a busy one never. */
-		if (wanted_ms)
-			__atomic_store_n(&tap_state(tap)->wants_wakeup, 1, __ATOMIC_SEQ_CST);
+		/* After a rest its next start wakes the reader, so a busy process pays for none. */
+		bool will_wake = wanted_ms > 0 && __atomic_exchange_n(&tap_state(tap)->wants_wakeup,
+								      1, __ATOMIC_SEQ_CST);
+
+		if (will_wake && !sampled.reads)
+			continue;
 		pause_ms = MIN(pause_ms, wanted_ms);
 		reads += sampled.reads;
 	}

@@ -39,25 +39,28 @@ static void add_op(struct process_activity *process, const struct span *span)
 {
 	int64_t length_ns = span->end_ns - span->start_ns, wait_ns = span_get(span, SPAN_WAIT_NS);
 	bool is_bounded = wait_ns >= 0 && wait_ns <= length_ns;
-	int64_t error_ns = is_bounded ? MIN(MAX(span_get(span, SPAN_WAIT_ERROR_NS), 0), length_ns - wait_ns) : length_ns;
+	int64_t error_ns =
+		is_bounded ? MIN(MAX(span_get(span, SPAN_WAIT_ERROR_NS), 0), length_ns - wait_ns)
+			   : length_ns;
 	int64_t least_ns = is_bounded ? wait_ns : 0;
 	bool has_wait = is_bounded && error_ns < fmax(LEAST_DELAY_NS / 2, wait_ns / 4.0);
 
-	vector_push(&process->ops,
-		    {
-			    .task = span_get(span, SPAN_PARENT),
-			    .start_ns = span->start_ns,
-			    .end_ns = span->end_ns,
-			    .still_ns = span->start_ns + least_ns,
-.moved_ns = span->start_ns + least_ns + error_ns,
-			    .stall_ns = MIN(MAX(span_get(span, SPAN_STALL_NS), 0), length_ns),
-			    .peer = rank_in(span, SPAN_PEER),
-			    .steps = rank_in(span, SPAN_STEPS),
-			    .channel = span_get(span, SPAN_CHANNEL),
-			    .stall_step = MIN((uint64_t)span_get(span, SPAN_STALL_STEP), UINT16_MAX),
-			    .sends = strcmp(span->name, "Send") == 0,
-			    .has_wait = has_wait,
-		    });
+	vector_push(
+		&process->ops,
+		{
+			.task = span_get(span, SPAN_PARENT),
+			.start_ns = span->start_ns,
+			.end_ns = span->end_ns,
+			.still_ns = span->start_ns + least_ns,
+			.moved_ns = span->start_ns + least_ns + error_ns,
+			.stall_ns = MIN(MAX(span_get(span, SPAN_STALL_NS), 0), length_ns),
+			.peer = rank_in(span, SPAN_PEER),
+			.steps = rank_in(span, SPAN_STEPS),
+			.channel = span_get(span, SPAN_CHANNEL),
+			.stall_step = MIN((uint64_t)span_get(span, SPAN_STALL_STEP), UINT16_MAX),
+			.sends = strcmp(span->name, "Send") == 0,
+			.has_wait = has_wait,
+		});
 }
 
 static void add_task(struct process_activity *process, const struct span *span)
@@ -200,11 +203,13 @@ static bool lend_end(void *activity, const struct matched *matched)
 	vector_for_each(&matched->parts, part)
 		end_ns = fmax(end_ns, ledger_time(part->seat->process->trace, part->entry->end_ns));
 	vector_for_each(&matched->parts, part) {
-		struct task *task = activity_task(activity_of(activity, part->seat), part->entry->id);
+		struct task *task =
+			activity_task(activity_of(activity, part->seat), part->entry->id);
 		double more_ns =
 			end_ns - ledger_time(part->seat->process->trace, part->entry->end_ns);
 
-		if (task && is_launch(part->entry) && more_ns < (double)(INT64_MAX - task->end_ns) / 2)
+		if (task && is_launch(part->entry) &&
+		    more_ns < (double)(INT64_MAX - task->end_ns) / 2)
 			task->end_ns += (int64_t)more_ns;
 	}
 	return true;
@@ -307,7 +312,8 @@ double activity_busy_ns(const struct activity *activity, const struct seat *seat
 		return 0;
 
 	stretch_list earlier = { all->items,
-				 vector_lower_bound(all, &(struct stretch){ .launch_ns = launch_ns },
+				 vector_lower_bound(all,
+						    &(struct stretch){ .launch_ns = launch_ns },
 						    compare_launches),
 				 0 };
 

@@ -1,4 +1,5 @@
-/* What a ledger leaves out and lateness needs: proxy ops, transfers, and time spent in a library. */
+/* What a ledger leaves out and lateness needs: proxy ops, transfers, and time spent in a library.
+ */
 #ifndef DIAGNOSIS_ACTIVITY_H
 #define DIAGNOSIS_ACTIVITY_H
 
@@ -12,7 +13,7 @@ struct proxy_op {
 	int64_t task;
 	int64_t start_ns, end_ns;
 	int64_t still_ns, moved_ns; /* its first data moved between these */
-	float stall_ns;	  /* or 0 */
+	float stall_ns;		    /* or 0 */
 	int32_t peer, steps;
 	uint16_t channel, stall_step;
 	bool sends;
@@ -72,7 +73,8 @@ struct task *activity_task(const struct process_activity *process, int64_t id);
 const struct seat *task_seat(const struct ledger *ledger, const struct process_activity *process,
 			     const struct task *task);
 
-/* When its GPU first handed data to the network, or the latest that can have been; else INT64_MAX. */
+/* When its GPU first handed data to the network, or the latest that can have been; else INT64_MAX.
+ */
 int64_t task_first_send(const struct process_activity *process, const struct task *task,
 			bool *is_observed);
 

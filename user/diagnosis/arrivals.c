@@ -48,9 +48,9 @@ static bool add_rank(struct arrivals *arrivals, const struct part *part)
 {
 	const struct entry *entry = part->entry;
 	const struct process_activity *process = activity_of(arrivals->activity, part->seat);
-	struct arrival *rank = vector_push(
-		&arrivals->ranks, { part->seat, entry, activity_task(process, entry->id),
-				    .end_ns = INFINITY, .sent_ns = INFINITY });
+	struct arrival *rank = vector_push(&arrivals->ranks,
+					   { part->seat, entry, activity_task(process, entry->id),
+					     .end_ns = INFINITY, .sent_ns = INFINITY });
 
 	rank->launch_ns = common_time(rank, entry->launch_ns);
 	rank->start_ns = common_time(rank, entry->start_ns);
@@ -222,9 +222,9 @@ static void judge_launches_alone(struct arrivals *arrivals)
 
 static int compare_hosts(const struct seat *a, const struct seat *b)
 {
-	return COMPARE(a->node, b->node) ?: a->node != UNKNOWN
-		       ? 0
-		       : strcmp(a->process->who->host, b->process->who->host);
+	return COMPARE(a->node, b->node)
+		       ?: a->node != UNKNOWN ? 0
+					     : strcmp(a->process->who->host, b->process->who->host);
 }
 
 static int compare_by_host(const void *left, const void *right)
@@ -503,7 +503,9 @@ bool arrivals_judge(struct arrivals *arrivals, const struct matched *matched)
 	bool is_judged = is_whole && arrivals->has_met;
 
 	if (is_judged)
-		(has_calls ? judge_calls : has_ends ? judge_kernels : judge_launches_alone)(arrivals);
+		(has_calls  ? judge_calls
+		 : has_ends ? judge_kernels
+			    : judge_launches_alone)(arrivals);
 	if (!is_judged || entry_synchronises(arrivals->ranks.items->entry))
 		arrivals->met_ns = arrivals->last_ns;
 	arrivals->has_met = is_whole;

@@ -34,8 +34,8 @@ struct arrivals {
 	double last_ns; /* the last arrival */
 
 	bool has_met;
-	double met_ns;		 /* when the ranks were last known to be together */
-	double last_launch_ns;	 /* of the previous collective */
+	double met_ns;	       /* when the ranks were last known to be together */
+	double last_launch_ns; /* of the previous collective */
 	VECTOR(double) values;
 	VECTOR(struct arrival *) by_host;
 };

@@ -7,7 +7,8 @@
 
 struct diagnosis diagnosis_new(struct selection selection, size_t most_entries)
 {
-	return (struct diagnosis){ .ledger = ledger_new(selection, most_entries), .activity = activity_new(selection, most_entries) };
+	return (struct diagnosis){ .ledger = ledger_new(selection, most_entries),
+				   .activity = activity_new(selection, most_entries) };
 }
 
 void diagnosis_add(void *context, struct event event)

@@ -75,16 +75,19 @@ static void add_passage(struct survey *survey, const struct seat *seat, const st
 	if (!peer || peer == seat)
 		return;
 
-	bool is_local = task->is_message &&
-			strcmp(seat->process->who->host, peer->process->who->host) == 0;
+	bool is_local =
+		task->is_message && strcmp(seat->process->who->host, peer->process->who->host) == 0;
 	struct link_key key = { { task->comm, task->size_class, task->is_p2p, task->is_ring,
 				  is_local },
 				op->sends ? seat : peer,
 				op->sends ? peer : seat,
 				op->channel };
 	struct link *link = table_obtain(&survey->links, &key, sizeof(*link));
-	struct passage passage = { ledger_time(trace, op->still_ns), ledger_time(trace, op->moved_ns),
-		!op->sends ? ledger_time(trace, op->start_ns) : task->is_message ? ledger_time(trace, op->end_ns) : INFINITY };
+	struct passage passage = { ledger_time(trace, op->still_ns),
+				   ledger_time(trace, op->moved_ns),
+				   !op->sends	      ? ledger_time(trace, op->start_ns)
+				   : task->is_message ? ledger_time(trace, op->end_ns)
+						      : INFINITY };
 
 	link->key = key;
 	if (op->sends)
@@ -100,7 +103,8 @@ static void add_message(struct survey *survey, const struct seat *seat, const st
 	add_passage(survey, seat, task,
 		    &(struct proxy_op){ .start_ns = task->start_ns,
 					.end_ns = task->end_ns,
-					.still_ns = moved_ns, .moved_ns = moved_ns,
+					.still_ns = moved_ns,
+					.moved_ns = moved_ns,
 					.peer = task->peer,
 					.channel = NO_CHANNEL,
 					.sends = task->sends,
@@ -267,8 +271,9 @@ static void report_link(struct survey *survey, struct link *const *links, size_t
 	rank_list channels = { 0 };
 
 	for (size_t i = 0; i < count; i++) {
-		struct channel *channel = table_get(
-			&survey->channels, &(struct channel_key){ from->comm, links[i]->key.channel });
+		struct channel *channel =
+			table_get(&survey->channels,
+				  &(struct channel_key){ from->comm, links[i]->key.channel });
 
 		if (channel)
 			channel->is_explained = true;
@@ -292,14 +297,13 @@ static void report_link(struct survey *survey, struct link *const *links, size_t
 		: channels.count == 1 ? " on channel "
 				      : " on channels ",
 		channels.count ? numbers : "", phrase_comm(findings, survey->ledger, from->comm));
-	finding_explain(finding,
-			"With both ends ready, %s took %s to cross it, and %s on comparable links "
-			"(medians; %zu crossings).",
-			channels.count ? "the first step" : "a message",
-			units_time(worst->median_ns).text,
-			worst->siblings_ns < NS_PER_MS ? "under 1 ms"
-						       : units_time(worst->siblings_ns).text,
-			worst->crossings);
+	finding_explain(
+		finding,
+		"With both ends ready, %s took %s to cross it, and %s on comparable links "
+		"(medians; %zu crossings).",
+		channels.count ? "the first step" : "a message", units_time(worst->median_ns).text,
+		worst->siblings_ns < NS_PER_MS ? "under 1 ms" : units_time(worst->siblings_ns).text,
+		worst->crossings);
 	vector_push(&finding->figures, { "sender", from->rank, NULL });
 	vector_push(&finding->figures, { "time_us", worst->median_ns / 1e3, NULL });
 	vector_push(&finding->figures, { "siblings_us", worst->siblings_ns / 1e3, NULL });
@@ -324,10 +328,10 @@ static void report_channel(struct survey *survey, struct channel *channel)
 	}
 	finding->channel = channel->key.channel;
 	finding->cost_ns = channel->time_ns - channel->siblings_ns;
-	finding->message = text_format(
-		"channel %d of %s is slow. Check the network ports that %s use for it.",
-		(int)finding->channel, phrase_comm(findings, survey->ledger, comm),
-		phrase_ranks(findings, comm, &channel->ranks));
+	finding->message =
+		text_format("channel %d of %s is slow. Check the network ports that %s use for it.",
+			    (int)finding->channel, phrase_comm(findings, survey->ledger, comm),
+			    phrase_ranks(findings, comm, &channel->ranks));
 	finding_explain(finding,
 			"%zu of its %zu receives lagged, taking %s on average where other channels "
 			"took %s.",

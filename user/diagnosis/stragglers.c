@@ -119,7 +119,8 @@ static double doubt_of(const struct standings *standings)
 	double doubt_ns = 0;
 
 	vector_for_each(&standings->scores, score)
-		doubt_ns = fmax(doubt_ns, clocks_doubt_ns(standings->scores.items->seat, score->seat));
+		doubt_ns =
+			fmax(doubt_ns, clocks_doubt_ns(standings->scores.items->seat, score->seat));
 	return doubt_ns;
 }
 
@@ -151,7 +152,8 @@ static void explain_scores(const struct standings *standings, struct findings *f
 				"%s %s last in %zu of %zu collectives, by %s on average.",
 				phrase_seat(findings, scores[i].seat),
 				is_sure(&scores[i]) ? "was" : "may have been", scores[i].last,
-				standings->judged, units_time(scores[i].late_ns / scores[i].last).text);
+				standings->judged,
+				units_time(scores[i].late_ns / scores[i].last).text);
 }
 
 static void report(struct standings *standings, struct ledger *ledger, struct findings *findings)
@@ -159,7 +161,8 @@ static void report(struct standings *standings, struct ledger *ledger, struct fi
 	static const char *const advice[LATENESSES] = {
 		[LATE_CALL] = "It calls late, and not for waiting in other calls: look at what it "
 			      "does between them, and at what shares its CPUs.",
-		[LATE_LAUNCH] = "Its host launches late: look at its CPU work, such as loading data.",
+		[LATE_LAUNCH] =
+			"Its host launches late: look at its CPU work, such as loading data.",
 		[LATE_LAUNCH_ALONE] =
 			"Its host launches late: look at its CPU work, such as loading data.",
 		[LATE_GPU] = "Its host launches in time, but its GPU is late: look at that GPU's "
@@ -198,8 +201,9 @@ static void report(struct standings *standings, struct ledger *ledger, struct fi
 			units_time(top->cost_ns).text,
 			units_time(standings->until_ns - standings->from_ns).text);
 	if (!is_exact)
-		finding_explain(finding, "A GPU shows only in what its host sends over the network, "
-					 "which does not tell these ranks apart.");
+		finding_explain(finding,
+				"A GPU shows only in what its host sends over the network, "
+				"which does not tell these ranks apart.");
 	if (kind == LATE_LAUNCH_ALONE)
 		finding_explain(finding, "Only launches were seen. If the GPUs had other work "
 					 "meanwhile, the cost is less.");
@@ -292,7 +296,8 @@ static void explain_victims(const standings_list *all, const struct table *named
 			}
 		}
 		if (cause && cause->evidence.count < (size_t)4 * MOST_LINES)
-			finding_explain(cause, "In %s, %s came late only for having waited elsewhere.",
+			finding_explain(cause,
+					"In %s, %s came late only for having waited elsewhere.",
 					phrase_comm(findings, ledger, standings->comm),
 					phrase_ranks(findings, standings->comm, &victims));
 		free(victims.items);

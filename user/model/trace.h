@@ -85,7 +85,7 @@ struct trace_comm {
 	uint64_t comm;
 	int rank, nranks;
 	int device; /* or UNKNOWN */
-	int node; /* the same for the ranks that the library takes to share a host */
+	int node;   /* the same for the ranks that the library takes to share a host */
 	bool has_node;
 	char bus_id[24], name[64];
 };

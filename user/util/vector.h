@@ -45,9 +45,11 @@ static inline void *vector_grow(void *items, size_t count, size_t *capacity, siz
 typedef int vector_order(const void *a, const void *b);
 
 /* Most of what a trace gives is in order already. */
-static inline void vector_put_in_order(void *items, size_t count, size_t item_bytes, vector_order *compare)
+static inline void vector_put_in_order(void *items, size_t count, size_t item_bytes,
+				       vector_order *compare)
 {
-	for (char *item = items; count > 1 && item < (char *)items + (count - 1) * item_bytes; item += item_bytes)
+	for (char *item = items; count > 1 && item < (char *)items + (count - 1) * item_bytes;
+	     item += item_bytes)
 		if (compare(item, item + item_bytes) > 0) {
 			qsort(items, count, item_bytes, compare);
 			return;

@@ -133,7 +133,8 @@ static void describe_links(void *state, struct summary *summary, sheet_list *she
 		flow_figures_add(&all, &link->figures);
 	}
 	if (all.time_ns)
-		sheet_note(sheet, "A rate is bytes over time, less any wait that was seen before data first moved.");
+		sheet_note(sheet, "A rate is bytes over time, less any wait that was seen before "
+				  "data first moved.");
 	if (all.steps)
 		sheet_note(sheet,
 			   "Waits are summed over steps, of which several run side by side.");

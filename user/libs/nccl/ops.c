@@ -28,7 +28,8 @@ static const char *const phase_names[NCCL_CONSTANT_COUNT] = {
 
 struct nccl_ops nccl_ops_new(struct nccl_tasks *tasks)
 {
-	return (struct nccl_ops){ tasks->build, tasks->source, tasks, .running = TABLE_OF(uint64_t) };
+	return (struct nccl_ops){ tasks->build, tasks->source, tasks,
+				  .running = TABLE_OF(uint64_t) };
 }
 
 /* One network transfer takes `slice_steps` of NCCL's raw steps; its profiler counts transfers. */
@@ -137,14 +138,16 @@ struct sampled nccl_ops_sample(struct nccl_ops *ops, const struct memory *memory
 
 	table_for_each(&ops->running, op) {
 		struct nccl_active_op read = { .sub = op->sub };
-		bool is_read = op->sub && nccl_read_counters(&ops->build->abi.layout, memory, &read);
+		bool is_read =
+			op->sub && nccl_read_counters(&ops->build->abi.layout, memory, &read);
 		int64_t until_ns = clock_ns(CLOCK_MONOTONIC);
 		struct nccl_counters counters = { in_slices(read.received, op->slice_steps),
 						  in_slices(read.transmitted, op->slice_steps),
 						  in_slices(read.done, op->slice_steps) };
 
 		if (is_read)
-			nccl_progress_observe(&op->progress, &op->span, counters, from_ns, until_ns);
+			nccl_progress_observe(&op->progress, &op->span, counters, from_ns,
+					      until_ns);
 		from_ns = until_ns;
 	}
 	return (struct sampled){ ops->running.count, ops->changed_ns };

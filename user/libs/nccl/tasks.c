@@ -359,7 +359,8 @@ static bool has_settled(const struct nccl_tasks *tasks, int64_t now_ns)
 	return now_ns - tasks->source->since_ns > NCCL_SETTLING_NS;
 }
 
-void nccl_tasks_stop_op(struct nccl_tasks *tasks, const struct nccl_op_record *op, const struct span *span)
+void nccl_tasks_stop_op(struct nccl_tasks *tasks, const struct nccl_op_record *op,
+			const struct span *span)
 {
 	enum nccl_function_kind kind = nccl_function(tasks->build, op->func)->kind;
 	struct nccl_task *task = task_of(tasks, op, kind == NCCL_KIND_P2P);

@@ -40,7 +40,8 @@ void nccl_tasks_launch(struct nccl_tasks *tasks, struct nccl_group *group);
 
 /* Returns the span id of the op's task, or 0 if its launch was not seen. */
 int64_t nccl_tasks_start_op(struct nccl_tasks *tasks, const struct nccl_op_record *op);
-void nccl_tasks_stop_op(struct nccl_tasks *tasks, const struct nccl_op_record *op, const struct span *span);
+void nccl_tasks_stop_op(struct nccl_tasks *tasks, const struct nccl_op_record *op,
+			const struct span *span);
 
 /* Whether the op is of a collective whose communicator is known to own its connections. */
 bool nccl_tasks_owns_connection(const struct nccl_tasks *tasks, const struct nccl_op_record *op);
