@@ -1,13 +1,16 @@
 """`commbpf status`, and a capture's readings, on jobs that are hung, healthy, idle or stopped."""
 
 import os
+import random
 import re
 import shutil
 import signal
+import statistics
 import subprocess
 import time
 from pathlib import Path
 
+import kernel
 import pytest
 from harness import (
     COMMBPF,
@@ -27,15 +30,19 @@ from test_gloo import ENVIRONMENT, free_port, pytest_generate_tests, torch  # no
 from test_hostile_memory import offsets_of
 
 MOVING, STUCK, CANNOT_TELL = 0, 3, 4
-# A job that makes progress is never watched for this long, however busy the machine.
-LONG = "100s"
+# Longer than a test waits, so a run with this must return early.
+LONG = "1h"
 SHORT = "300ms"
+SOAK_KILLS = 200
+SOAK_TABLES = 10
 
 
 class Status:
     def __init__(self, pid, stuck_after, *options, program=COMMBPF, **how):
         command = [program, "status", "-p", pid, "--json", "--stuck-after", stuck_after, *options]
-        result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **how)
+        result = subprocess.run(
+            list(map(str, command)), capture_output=True, text=True, timeout=PATIENCE_S, **how
+        )
         assert result.stdout, result.stderr
         self.code, self.json = result.returncode, strict_json(result.stdout)
         assert self.json["format"] == 1
@@ -65,6 +72,14 @@ def settled(job, condition=lambda status: True, *options, **how):
 
 def pick(state, *keys):
     return tuple(state.get(key) for key in keys)
+
+
+def diagnosed(path, status):
+    """`diagnose` must come to the same from the saved snapshot."""
+    result = commbpf("diagnose", "--json", path)
+    keys = ("findings", "conclusive", "notes")
+    assert pick(strict_json(result.stdout), *keys) == pick(status.json, *keys)
+    return result.returncode
 
 
 def hung(lab, nccl, arguments="", **environment):
@@ -107,7 +122,6 @@ def test_a_hung_collective(lab, nccl):
     assert len({op["channel"] for op in receives}) == len(receives)
 
 
-@pytest.mark.every_build
 def test_a_healthy_loop_and_then_an_idle_job(lab, nccl):
     job = lab.job(nccl, "--iters 0 --size 1K --warmup 2")
     idle = Status(job.pid, LONG)
@@ -116,10 +130,10 @@ def test_a_healthy_loop_and_then_an_idle_job(lab, nccl):
 
     job.release().run_on(2)
     status = Status(job.pid, LONG)
-    assert (status.code, status.json["findings"]) == (MOVING, [])
+    assert (status.code, status.json["verdict"]) == (MOVING, "progress"), status
 
 
-@pytest.mark.parametrize("protocol", ["Simple", "LL"])
+@pytest.mark.parametrize("protocol", ["Simple", pytest.param("LL", marks=pytest.mark.matrix)])
 def test_a_send_waits_for_its_peer_or_for_its_gpu(lab, newest_nccl, protocol):
     job = hung(lab, newest_nccl, "--decline-sends 1 --size 64K", NCCL_PROTO=protocol)
     sends = settled(job).of("op", direction="send")
@@ -153,7 +167,7 @@ def test_on_one_host_only_the_counts_show(lab, newest_nccl):
     job = hung(lab, newest_nccl, "--ranks-per-host 2")
     job.wait_until(lambda: Status(job.pid, "1ms").of("comm", launched=4))
     status = Status(job.pid, SHORT)
-    assert status.code != MOVING and not status.of("op")
+    assert status.code == STUCK and not status.of("op")
     assert [pick(comm, "launched", "one_host") for comm in status.of("comm")] == [
         (4, True),
         (3, True),
@@ -161,6 +175,26 @@ def test_on_one_host_only_the_counts_show(lab, newest_nccl):
     assert all(comm["stalled_us"] >= 300_000 for comm in status.of("comm"))
 
 
+def test_on_one_host_a_job_is_never_called_idle(lab, newest_nccl):
+    job = lab.job(newest_nccl, "--ranks-per-host 2 --size 1K --iters 0 --pause-ms 600")
+    path = lab.directory / "snapshot.json"
+    status = Status(job.pid, SHORT, "-o", path)
+    assert (status.code, status.json["verdict"]) == (CANNOT_TELL, "unknown")
+    assert "invisible" in status.json["notes"][0] and "one host" in status.json["notes"][0]
+    assert diagnosed(path, status) == CANNOT_TELL
+
+    job.release().run_on(1)
+    assert Status(job.pid, LONG).json["verdict"] == "progress"
+
+
+def test_a_culprit_on_another_node_is_not_called_absent(lab, newest_nccl):
+    job = hung(lab, newest_nccl, "--size 1K")
+    job.pids = job.rank_pids[0]
+    [finding] = settled(job).json["findings"]
+    assert finding["ranks"] == [1] and finding["processes"] == []
+
+
+@pytest.mark.matrix
 @pytest.mark.every_build
 def test_a_rank_that_never_joins(lab, nccl):
     job = lab.start(Job, [JOB, "--lib", nccl.path, "--ranks", "3", "--load-late"])
@@ -201,6 +235,7 @@ def test_a_stopped_job_stays_stopped_and_a_dead_rank_is_named(lab, newest_nccl):
     assert thread_states([victim]) == {"T"}
 
 
+@pytest.mark.matrix
 def test_an_error_and_the_last_warning(lab, newest_nccl):
     job = hung(lab, newest_nccl, NCCL_DEBUG="WARN")
     settled(job)
@@ -214,6 +249,38 @@ def test_an_error_and_the_last_warning(lab, newest_nccl):
     assert (
         warning["text"] in commbpf("status", "-p", job.rank_pids[0], "--stuck-after", "1ms").stdout
     )
+
+
+@pytest.mark.every_build
+def test_the_last_warning_of_a_job_that_does_not_log(lab, nccl):
+    def provoke(statement):
+        caller.do(f"{statement}; print('said', nccl.ncclGetLastError(None).decode())")
+        return re.findall("^said (.+)", caller.output, re.M)[-1]
+
+    caller = lab.caller(nccl.path).do("nccl.ncclGetLastError.restype = ctypes.c_char_p")
+    first = provoke("nccl.ncclCommCount(None, None)")
+    assert [each["text"] for each in Status(caller.pid, LONG).json["last_warnings"]] == [first]
+
+    tracer = lab.attach(caller).wait_for(f"of process {caller.pid}.*: {re.escape(first)}$")
+    second = provoke("nccl.ncclCommUserRank(None, None)")
+    logs = [event for event in tracer.stop().instants if event.get("cat") == "log"]
+    assert [(log["name"], log["args"]["from_memory"]) for log in logs] == [
+        (first, True),
+        (second, True),
+    ]
+    assert first != second and tracer.output.count(first) == tracer.output.count(second) == 1
+
+
+def test_the_tables_come_first_and_no_probe_is_placed(lab, newest_nccl):
+    job = hung(lab, newest_nccl, "--size 1K")
+    untouched = kernel.code_of(job.rank_pids[0], newest_nccl)
+    status = lab.start(Process, [COMMBPF, "status", "-p", job.pid, "--stuck-after", LONG])
+    status.wait_for("^Communicators$")
+    probed = kernel.code_of(job.rank_pids[0], newest_nccl) != untouched
+    assert not probed and not re.search(
+        "bpf[-_](prog|link|map)|perf_event", str(kernel.files_held_by(status.pid))
+    )
+    assert status.popen.poll() is None
 
 
 def test_the_tables_and_the_saved_trace(lab, newest_nccl):
@@ -233,12 +300,14 @@ def test_the_tables_and_the_saved_trace(lab, newest_nccl):
         == [(1, True)] * 2
     )
     assert commbpf("report", path).returncode == 0
+    assert trace.start["stuck_after_us"] == 300_000 and diagnosed(path, status) == STUCK
 
     result = commbpf("status", "-p", job.pid, "--stuck-after", SHORT, "-o", "-")
     assert result.returncode == STUCK and strict_json(result.stdout)[-1]["name"] == "commbpf.end"
     comm = status.of("comm")[0]["comm"]
     row = rf"^ +0 +{job.rank_pids[0]} +nccl +{comm} +0/2 +allreduce +3 +0 +recv +1 +0/2 +peer +0$"
     assert re.search(row, result.stderr, re.M), result.stderr
+    assert status.json["findings"][0]["kind"] + ": " in result.stderr
 
 
 def test_a_capture_reads_a_hung_job_at_both_ends(lab, newest_nccl):
@@ -358,6 +427,7 @@ def test_an_mpi_deadlock(lab, mpi):
     assert {call.get("bytes", 800) for call in status.of("call")} == {800}
 
 
+@pytest.mark.matrix
 def test_an_mpi_rank_that_never_arrives(lab, mpi):
     job = mpi_scene(lab, mpi, "absent")
     status = blocked(job, mpi, ["MPI_Allreduce"] * 2)
@@ -368,6 +438,42 @@ def test_an_mpi_rank_that_never_arrives(lab, mpi):
     if not mpi.standard_abi:
         assert [call["rank"] for call in calls] == [2, 0]
         assert status.of("comm", world_rank=1, comm=calls[0]["comm"], rank=1)
+
+
+@pytest.mark.matrix
+def test_a_stopped_mpi_job(lab, mpi):
+    job = mpi_scene(lab, mpi, "absent")
+    blocked(job, mpi, ["MPI_Allreduce"] * 2)
+    for pid in job.rank_pids:
+        os.kill(pid, signal.SIGSTOP)
+    job.wait_until(lambda: thread_states(job.rank_pids) == {"T"})
+
+    status = Status(job.pid, SHORT)
+    assert status.code != MOVING and len(status.of("process", phase="stopped")) == 3
+    assert [pick(call, "world_rank", "call") for call in status.of("call")] == [
+        (0, "MPI_Allreduce"),
+        (2, "MPI_Allreduce"),
+    ]
+    assert thread_states(job.rank_pids) == {"T"}
+
+
+def test_a_capture_pauses_no_thread(lab):
+    """A pause takes a thread off its CPU of its own accord, which a spinning rank never does."""
+
+    def sleeps():
+        return [int(kernel.status_of(pid, "voluntary_ctxt_switches")) for pid in job.rank_pids]
+
+    job = mpi_scene(lab, DEBIAN_OPEN_MPI, "cycle")
+    at_first = sleeps()
+    blocked(job, DEBIAN_OPEN_MPI, ["MPI_Waitall", "MPI_Ssend", "MPI_Recv"])
+    after_status = sleeps()
+    assert all(before < after for before, after in zip(at_first, after_status, strict=True))
+
+    tracer = lab.attach(job)
+    tracer.wait_until(lambda: tracer.path.read_text().count('"subject":"process"') == 3)
+    readings = [state for state in tracer.stop().named("state") if state["subject"] == "process"]
+    assert [reading["complete"] for reading in readings] == [False] * 6
+    assert sleeps() == after_status
 
 
 def test_an_armci_call_and_the_mpi_call_within_it(lab):
@@ -386,6 +492,7 @@ def test_an_armci_call_and_the_mpi_call_within_it(lab):
 def test_a_capture_names_mpi_communicators_as_status_does(lab):
     job = mpi_scene(lab, DEBIAN_OPEN_MPI, "loop")
     status = Status(job.pid, LONG)
+    assert status.json["verdict"] == "progress"
     tracer = lab.attach(job)
     tracer.wait_until(lambda: "MPI_Allreduce" in tracer.path.read_text())
     trace = tracer.stop()
@@ -397,7 +504,8 @@ def test_a_capture_names_mpi_communicators_as_status_does(lab):
     }
 
 
-@pytest.mark.parametrize("scene", ["loop", pytest.param("poll", marks=pytest.mark.matrix)])
+@pytest.mark.matrix
+@pytest.mark.parametrize("scene", ["loop", "poll"])
 def test_a_tight_mpi_loop_never_looks_stalled(lab, mpi, scene):
     status = Status(mpi_scene(lab, mpi, scene).pid, "1s")
     assert status.code != STUCK, status
@@ -412,7 +520,7 @@ def tracers(pids):
     return {int(re.search(r"TracerPid:\t(\d+)", text)[1]) for text in texts} - {0}
 
 
-@pytest.mark.parametrize("kills", [5, pytest.param(200, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("kills", [2, pytest.param(SOAK_KILLS, marks=pytest.mark.soak)])
 def test_killing_it_amid_a_pause_leaves_the_job_running(lab, kills):
     job = mpi_scene(lab, DEBIAN_OPEN_MPI, "poll")
     ranks = job.rank_pids
@@ -425,16 +533,64 @@ def test_killing_it_amid_a_pause_leaves_the_job_running(lab, kills):
         job.wait_until(lambda: not tracers(ranks))
         assert not thread_states(ranks) & {"t", "T"}
     assert job.popen.poll() is None
+    print(f"{kills} kills amid a pause left the job running")
 
 
-def test_gloo(lab, torch):  # noqa: F811
-    stop = lab.directory / "stop"
+@pytest.mark.soak
+def test_killing_it_at_any_moment_leaves_the_job_running(lab, newest_nccl):
+    job = lab.job(newest_nccl, "--size 1K --iters 0 --check --pause-ms 1").release()
+    chance = random.Random(1)
+    for _ in range(SOAK_KILLS):
+        status = lab.start(Process, [COMMBPF, "status", "-p", job.pid])
+        time.sleep(chance.uniform(0, 0.2))
+        status.popen.send_signal(chance.choice([signal.SIGKILL, signal.SIGTERM, signal.SIGINT]))
+        status.kill()
+        job.run_on(2)
+    assert not thread_states(job.rank_pids) & {"t", "T"}
+    print(f"{SOAK_KILLS} kills at random moments left the job running")
+
+
+def time_the_tables(name, pids):
+    times = []
+    for _ in range(SOAK_TABLES):
+        start_s = time.monotonic()
+        command = [COMMBPF, "status", "-p", str(pids)]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as status:
+            assert status.stdout.readline() == b"Processes\n"
+            times.append(time.monotonic() - start_s)
+            status.kill()
+    print(f"tables of {name}: median {statistics.median(times):.2f} s, most {max(times):.2f} s")
+    assert max(times) < 2
+
+
+@pytest.mark.soak
+def test_the_tables_of_nccl_come_within_two_seconds(lab, nccl):
+    time_the_tables(f"8 ranks of NCCL {nccl.name}", hung(lab, nccl, "--ranks 8 --size 1K").pid)
+
+
+@pytest.mark.soak
+def test_the_tables_of_mpi_come_within_two_seconds(lab, mpi):
+    time_the_tables(f"3 ranks of {mpi.id}", mpi_scene(lab, mpi, "cycle").pid)
+
+
+@pytest.mark.soak
+def test_the_tables_of_gloo_come_within_two_seconds(lab, torch):  # noqa: F811
+    time_the_tables("3 ranks of PyTorch", gloo_loop(lab, torch, lab.directory / "stop")[0].pids)
+
+
+def gloo_loop(lab, torch, stop):  # noqa: F811
     environment = os.environ | ENVIRONMENT | {"WORLD_SIZE": "3", "MASTER_ADDR": "127.0.0.1"}
     environment["MASTER_PORT"] = str(free_port())
     command = [torch.python, ROOT / "tests/workloads/gloo_stalls.py", stop]
     ranks = [lab.start(Process, command, env=environment | {"RANK": str(i)}) for i in range(3)]
+    ranks[0].pids = ",".join(str(rank.wait_for("^looping").pid) for rank in ranks)
+    return ranks
+
+
+def test_gloo(lab, torch):  # noqa: F811
+    stop = lab.directory / "stop"
+    ranks = gloo_loop(lab, torch, stop)
     job = ranks[0]
-    job.pids = ",".join(str(rank.wait_for("^looping").pid) for rank in ranks)
     assert Status(job.pids, LONG).json["verdict"] == "progress"
 
     stop.touch()
@@ -477,6 +633,31 @@ ctypes.memset(symbols["ncclLastError"], 0x1b, 1024)
 """
 
 
+def forger(lab, nccl):
+    if nccl.version < 22400:
+        pytest.skip("NCCL lists its communicators from 2.24")
+    listing = subprocess.run(["nm", nccl.path], capture_output=True, text=True).stdout
+    wanted = "ncclGetVersion|ncclComms|nNcclComms|ncclLastError"
+    found = {n: int(a, 16) for a, n in re.findall(rf"^(\w+) \w ({wanted})$", listing, re.M)}
+    caller = lab.caller(nccl.path)
+    address = "ctypes.cast(nccl.ncclGetVersion, ctypes.c_void_p).value"
+    caller.do(f"base = {address} - {found['ncclGetVersion']}; at = {offsets_of(nccl)}")
+    caller.do(f"kept = []; symbols = {{name: base + at for name, at in {found}.items()}}")
+    return caller.do(f"exec({FORGE!r})")
+
+
+def test_a_fork_is_not_given_its_parents_communicators(lab, newest_nccl):
+    caller = forger(lab, newest_nccl).do("import signal")
+    caller.do("os.fork() or (print('child', os.getpid(), flush=True), signal.pause())")
+    child = int(caller.wait_for(r"child \d+\n").search(r"child (\d+)")[1])
+    lab.cleanup.callback(os.kill, child, signal.SIGKILL)
+
+    status = Status(caller.pid, "1ms")
+    assert {state["pid"] for state in status.json["states"]} == {caller.pid} and status.of("op")
+    caller.wait_until(lambda: thread_states([child]) == {"S"})
+    assert [state["subject"] for state in Status(child, "1ms").json["states"]] == ["process"]
+
+
 @pytest.mark.parametrize(
     ("damage", "ops", "complete"),
     [
@@ -489,17 +670,7 @@ ctypes.memset(symbols["ncclLastError"], 0x1b, 1024)
     ],
 )
 def test_lists_that_loop_or_dangle(lab, newest_nccl, damage, ops, complete):
-    if newest_nccl.version < 22400:
-        pytest.skip("NCCL lists its communicators from 2.24")
-    listing = subprocess.run(["nm", newest_nccl.path], capture_output=True, text=True).stdout
-    wanted = "ncclGetVersion|ncclComms|nNcclComms|ncclLastError"
-    found = {n: int(a, 16) for a, n in re.findall(rf"^(\w+) \w ({wanted})$", listing, re.M)}
-    caller = lab.caller(newest_nccl.path)
-    address = "ctypes.cast(nccl.ncclGetVersion, ctypes.c_void_p).value"
-    caller.do(f"base = {address} - {found['ncclGetVersion']}; at = {offsets_of(newest_nccl)}")
-    caller.do(f"kept = []; symbols = {{name: base + at for name, at in {found}.items()}}")
-    caller.do(f"exec({FORGE!r}); {damage}")
-
+    caller = forger(lab, newest_nccl).do(damage)
     status = Status(caller.pid, "1ms")
     assert [op.get("queued") for op in status.of("op")] == ops
     assert [state["complete"] for state in status.of("process")] == [complete]

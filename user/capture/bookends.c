@@ -37,6 +37,21 @@ static void enlist(struct bookends *bookends, const struct targets *targets)
 	}
 }
 
+/* Its window tells of a process that has ended, and whether by an exit or an exec. */
+static void deliver(struct bookend *bookend, const struct timeline *timeline, int64_t time_ns)
+{
+	if (strcmp(bookend->watch.phase, PHASE_EXITED) == 0)
+		return;
+	watch_deliver(&bookend->watch, timeline, time_ns);
+	vector_for_each(&bookend->watch.libraries, watched) {
+		if (!*watched->warning || hash_text(watched->warning) == bookend->said)
+			continue;
+		bookend->said = hash_text(watched->warning);
+		say("the last %s warning of process %d, which can be old: %s",
+		    watched->library->name, bookend->watch.pid, watched->warning);
+	}
+}
+
 void bookends_open(struct bookends *bookends, const struct targets *targets)
 {
 	int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + STEP_NS;
@@ -58,8 +73,8 @@ void bookends_open(struct bookends *bookends, const struct targets *targets)
 		watch_read(&watch);
 		bookend->is_opened = !watch_is_searching(watch);
 		all_opened &= bookend->is_opened;
-		if (bookend->is_opened && strcmp(watch->phase, PHASE_EXITED) != 0)
-			watch_deliver(watch, targets->timeline, watch->read_ns);
+		if (bookend->is_opened)
+			deliver(bookend, targets->timeline, watch->read_ns);
 	}
 	bookends->is_opened = all_opened;
 }
@@ -75,10 +90,8 @@ void bookends_close(struct bookends *bookends, const struct targets *targets, in
 		vector_push(&watches, &bookend->watch);
 	}
 	parallel_for_each(watches.items, watches.count, sizeof(*watches.items), watch_read);
-	/* Its window tells of a process that has ended, and whether by an exit or an exec. */
-	vector_for_each(&watches, watch)
-		if (strcmp((*watch)->phase, PHASE_EXITED) != 0)
-			watch_deliver(*watch, targets->timeline, time_ns);
+	table_for_each(&bookends->processes, bookend)
+		deliver(bookend, targets->timeline, time_ns);
 	free(watches.items);
 }
 

@@ -8,6 +8,7 @@
 struct bookend {
 	struct watch watch;
 	bool is_opened; /* its first reading has been delivered */
+	uint64_t said;	/* the hash of the last warning that was shown */
 };
 
 struct bookends {

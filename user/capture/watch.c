@@ -98,14 +98,6 @@ static void keep_comm(void *context, struct event event)
 		vector_push(&watched->comms, *event.comm);
 }
 
-static bool has_copied_all(const struct stacks *stacks)
-{
-	for (size_t i = 0; i < stacks->count; i++)
-		if (!stacks->threads[i].copy.copied)
-			return false;
-	return stacks->listed_all;
-}
-
 static bool has_sighting(const struct stacks *stacks)
 {
 	for (size_t i = 0; i < stacks->count; i++)
@@ -135,7 +127,7 @@ static void read_library(struct watch *watch, struct watched_library *watched,
 		watched->library->read_state(&reading);
 	reading.complete &= reading.items.count < READING_MOST_ITEMS;
 
-	bool saw_every_thread = has_copied_all(&shared->stacks);
+	bool saw_every_thread = stacks_copied_all(&shared->stacks);
 
 	compare(watched, &reading, watch->read_ns, saw_every_thread);
 	free(watched->items.items);

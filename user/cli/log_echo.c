@@ -69,7 +69,7 @@ void log_echo_add(struct log_echo *echo, struct event event)
 {
 	if (event.kind == EVENT_PROCESS)
 		name_process(echo, event.process);
-	else if (event.kind == EVENT_LOG)
+	else if (event.kind == EVENT_LOG && !event.log->from_memory)
 		show(echo, event.log);
 }
 

@@ -20,7 +20,7 @@ struct states {
 };
 
 /* A sink's function. The names of libraries must last. */
-void states_add(void *states, struct event event);
+void states_add(void *context, struct event event);
 
 bool states_show_progress(const struct states *states);
 

@@ -6,21 +6,13 @@
 
 enum { CALLER_BYTES = 512 };
 
-static bool has_uncopied(const struct stacks *stacks)
-{
-	for (size_t i = 0; i < stacks->count; i++)
-		if (!stacks->threads[i].copy.copied)
-			return true;
-	return false;
-}
-
 const struct stacks *shared_stacks_get(struct shared_stacks *shared, bool wants_running)
 {
 	struct stack_request request = shared->request;
 
 	request.may_pause &= wants_running;
 	if (!shared->is_read ||
-	    (request.may_pause && !shared->has_paused && has_uncopied(&shared->stacks))) {
+	    (request.may_pause && !shared->has_paused && !stacks_copied_all(&shared->stacks))) {
 		stacks_free(&shared->stacks);
 		shared->stacks = stacks_read(request);
 		shared->is_read = true;
@@ -129,4 +121,12 @@ void state_take_comm(struct trace_state *state, const struct span *span)
 		state->rank = span->numbers[SPAN_RANK];
 		state->nranks = span->numbers[SPAN_NRANKS];
 	}
+}
+
+void state_join(struct trace_state *state, const struct trace_state *comm)
+{
+	state->has_comm = comm->has_comm;
+	state->comm = comm->comm;
+	state->rank = comm->rank;
+	state->nranks = comm->nranks;
 }

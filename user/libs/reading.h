@@ -86,6 +86,9 @@ uint64_t reading_caller_hint(const struct reading *reading, const struct visit *
 /* Takes `comm`, `rank` and `nranks`, as a decoder would have given them to a span. */
 void state_take_comm(struct trace_state *state, const struct span *span);
 
+/* Takes the same from a communicator's own state. */
+void state_join(struct trace_state *state, const struct trace_state *comm);
+
 #define state_set_word(member, word) snprintf(member, sizeof(member), "%s", (word) ?: "")
 
 #endif

@@ -320,6 +320,14 @@ struct stack_copy stacks_data(const struct stacks *stacks, const struct thread_s
 	return data_of(stacks->shared, thread);
 }
 
+bool stacks_copied_all(const struct stacks *stacks)
+{
+	for (size_t i = 0; i < stacks->count; i++)
+		if (!stacks->threads[i].copy.copied)
+			return false;
+	return stacks->listed_all;
+}
+
 void stacks_free(struct stacks *stacks)
 {
 	if (stacks->shared)

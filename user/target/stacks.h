@@ -54,6 +54,8 @@ struct stacks stacks_read(struct stack_request request);
 
 struct stack_copy stacks_data(const struct stacks *stacks, const struct thread_stack *thread);
 
+bool stacks_copied_all(const struct stacks *stacks);
+
 void stacks_free(struct stacks *stacks);
 
 #endif

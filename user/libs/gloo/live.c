@@ -56,14 +56,6 @@ static const struct gloo_build *build_of(const struct reading *reading, const st
 	return (const struct gloo_build *)reading->files[at->set - reading->first_set].build;
 }
 
-static void take_group(struct trace_state *state, const struct group *group)
-{
-	state->has_comm = group->state.has_comm;
-	state->comm = group->state.comm;
-	state->rank = group->state.rank;
-	state->nranks = group->state.nranks;
-}
-
 /* NULL if `address` is no group. The result holds until the next call. */
 static struct group *group_at(struct reader *reader, const struct sighting *worker,
 			      uint64_t address)
@@ -137,12 +129,12 @@ static void take_collective(const struct reader *reader, const struct visit *vis
 {
 	struct gloo_arguments arguments = find_arguments(reader, visit, call, group);
 
-	take_group(state, group);
+	state_join(state, &group->state);
 	state->seq = arguments.tag;
 	state->bytes = arguments.bytes;
 	state_set_word(state->dtype, arguments.dtype);
 	if (state->seq != UNKNOWN && state->seq == group->state.launched - 1)
-		strcpy(group->state.op, state->op);
+		state_set_word(group->state.op, state->op);
 }
 
 static void take_transfer(const struct reader *reader, const struct visit *visit,
@@ -155,7 +147,7 @@ static void take_transfer(const struct reader *reader, const struct visit *visit
 			if (!gloo_read_transfer(&reader->reading->memory, &group->live,
 						visit->thread->held[i], &transfer))
 				continue;
-			take_group(state, group);
+			state_join(state, &group->state);
 			state->peer = transfer.peer;
 			state->tag = transfer.tag;
 			state->bytes = transfer.bytes;

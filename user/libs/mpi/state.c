@@ -26,11 +26,11 @@ void mpi_add_landmarks(const struct binary *binary, struct build *build)
 	struct table numbers = TABLE_OF(uint64_t);
 	symbol_list symbols = { 0 };
 
-	for (uint16_t number = 0; number < MPI_NUMBER(MPI_ROWS, 0, 0); number++)
+	for (int number = 0; number < MPI_NUMBER(MPI_ROWS, 0, 0); number++)
 		if (MPI_FORM(number) < mpi_functions[MPI_ROW(number)].forms)
 			*(uint16_t *)table_obtain(&numbers,
 						  &(uint64_t){ hash_text(mpi_name(number)) },
-						  sizeof(number)) = number;
+						  sizeof(uint16_t)) = number;
 	binary_list_symbols(binary, "PMPI_", &symbols);
 	vector_for_each(&symbols, symbol) {
 		const char *name = symbol->name + 1;

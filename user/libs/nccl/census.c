@@ -181,10 +181,13 @@ static bool search_heap(struct reading *reading, address_list *comms)
 bool nccl_take_census(struct reading *reading, bool has_threads, enum coverage coverage,
 		      address_list *comms)
 {
-	if (read_list(reading, comms))
-		return true;
 	/* Every communicator has a thread. Many processes load NCCL and never make one. */
-	if (!has_threads && coverage != SAW_SOME)
+	bool has_none = !has_threads && coverage != SAW_SOME;
+
+	/* A fork has a copy of the list, with its parent's ops frozen in it. */
+	if (!(has_none && process_stat(reading->process).only_forked) && read_list(reading, comms))
+		return true;
+	if (has_none)
 		return coverage == SAW_ALL;
 	return search_heap(reading, comms) && comms->count < MOST_COMMS;
 }

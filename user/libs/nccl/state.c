@@ -214,14 +214,6 @@ static void announce(const struct reader *reader, const struct comm *comm)
 	source_deliver_comm(&reader->reading->source, event);
 }
 
-static void take_comm(struct trace_state *state, const struct comm *comm)
-{
-	state->has_comm = comm->state.has_comm;
-	state->comm = comm->state.comm;
-	state->rank = comm->state.rank;
-	state->nranks = comm->state.nranks;
-}
-
 /* NULL for a collective that is not known. Up to 2.19 only its pattern tells. */
 static const char *collective_of(const struct reader *reader, uint32_t func, uint32_t pattern)
 {
@@ -292,7 +284,7 @@ static struct comm *owner_of(const struct reader *reader, struct comm *first,
 static void place_op(struct trace_state *state, const struct comm *comm,
 		     const struct nccl_active_op *op, const struct nccl_link *link)
 {
-	take_comm(state, comm);
+	state_join(state, &comm->state);
 	state->peer = if_below(comm->is_alone ? link->peer : op->peer, state->nranks);
 	/* With PXN, a proxy sends for the other ranks of its host too. */
 	if (comm->is_alone && link->rank < state->nranks)
@@ -328,7 +320,7 @@ static void add_op(struct reader *reader, struct comm *first, const struct nccl_
 		place_op(state, comm, op, &link);
 	if (comm && !*comm->state.op && state->seq != UNKNOWN &&
 	    state->seq == comm->state.launched - 1)
-		strcpy(comm->state.op, state->op);
+		state_set_word(comm->state.op, state->op);
 
 	const uint64_t counters[] = { op->number,      op->base,
 				      op->posted,      link.sends ? 0 : op->received,
@@ -397,7 +389,7 @@ static void add_call(struct reader *reader, const struct visit *visit, address_l
 		struct comm comm = read_comm(reader, *address);
 
 		if (comm.is_initializing || held.count == 1)
-			take_comm(&item->state, &comm);
+			state_join(&item->state, &comm.state);
 		initializing += comm.is_initializing;
 		nccl_add_comm(all, *address);
 	}
