@@ -120,18 +120,17 @@ def slow_a_link(case):
 Outcome = collections.namedtuple("Outcome", "culprits findings tracers")
 
 
-def examine(lab, case, turns=20, nodes=1):
-    case.start(lab)
-    try:
+def examine(lab, case, turns=20, apart=False):
+    """If `apart`, each half of the job has a capture, and so a clock, of its own."""
+    with faults.running(lab, case):
         is_link = case.fault in ("link", "channel")
         culprits = slow_a_link(case) if is_link else (case.culprit,)
-        tracers = [lab.attach(pids) for pids in faults.share_out(case, nodes)]
+        nodes = faults.nodes_of(case) if apart else [(faults.as_option(case.pids), ())]
+        tracers = [lab.attach(pids, prefix=on) for pids, on in nodes]
         case.run(turns)
         for tracer in tracers:
             tracer.popen.send_signal(signal.SIGINT)
         paths = [tracer.wait().path for tracer in tracers]
-    finally:
-        case.end()
     status, result = faults.diagnose(*paths)
     assert (status == 3) == bool(result["findings"])
     return Outcome(sorted(culprits), result["findings"], tracers)

@@ -45,7 +45,7 @@ def test_lateness_is_followed_to_another_communicator(lab):
 @pytest.mark.matrix
 @pytest.mark.parametrize("algo", ["Ring", "Tree"])
 def test_a_slow_gpu_among_four_is_found_on_its_host(lab, nccl, algo):
-    outcome = examine(lab, OnRig("gpu", 5, nccl=nccl, algo=algo, **FOUR_TO_A_HOST), nodes=2)
+    outcome = examine(lab, OnRig("gpu", 5, nccl=nccl, algo=algo, **FOUR_TO_A_HOST), apart=True)
     assert {5} <= set(named(the_finding(outcome, "straggler"))) <= {4, 5, 6, 7}
 
 
@@ -94,7 +94,7 @@ def test_the_culprit_is_named_and_no_victim_is(lab, all_nccl, fault):
     for run in range(RUNS):
         kind, planted, options = jobs[run % len(jobs)]
         case = kind(planted, chance.randrange(options.get("ranks", 4)), **options)
-        culprits, findings, _ = examine(lab, case, 7 if fault == "link" else 16, 1 + run % 2)
+        culprits, findings, _ = examine(lab, case, 7 if fault == "link" else 16, run % 2 == 1)
         blamed = [set(named(finding)) for finding in findings]
         wanted = "slow_link" if fault == "link" else "straggler"
         # The candidates may be one host's ranks, but no more.

@@ -261,6 +261,9 @@ struct ledger_comm *ledger_comm(const struct ledger *ledger, uint64_t id)
 
 struct seat *comm_seat(const struct ledger_comm *comm, int64_t rank)
 {
+	if ((uint64_t)rank < comm->seats.count && comm->seats.items[rank]->rank == rank)
+		return comm->seats.items[rank];
+
 	const struct seat *key = &(struct seat){ .rank = rank };
 	size_t at = vector_lower_bound(&comm->seats, &key, compare_ranks);
 

@@ -128,6 +128,19 @@ static int compare_ops(const void *left, const void *right)
 		       ((const struct proxy_op *)right)->task);
 }
 
+static void find_first_send(struct task *task, const struct proxy_op *ops)
+{
+	bool has_gap = false;
+
+	task->sent_ns = INT64_MAX;
+	for (size_t i = task->first_op; i < task->first_op + task->op_count; i++)
+		if (ops[i].sends && ops[i].steps) {
+			task->sent_ns = MIN(task->sent_ns, op_onset(&ops[i]));
+			has_gap |= !ops[i].has_wait;
+		}
+	task->sent_is_observed = !has_gap && task->sent_ns != INT64_MAX;
+}
+
 static void join_ops(struct process_activity *process)
 {
 	size_t at = 0;
@@ -141,6 +154,7 @@ static void join_ops(struct process_activity *process)
 		while (at < process->ops.count && process->ops.items[at].task == task->id)
 			at++;
 		task->op_count = at - task->first_op;
+		find_first_send(task, process->ops.items);
 		if (task > process->tasks.items && task[-1].launch_ns == task->launch_ns)
 			task[-1].is_grouped = task->is_grouped = true;
 	}
@@ -151,13 +165,16 @@ struct process_activity *activity_of(const struct activity *activity, const stru
 	return table_get(&activity->processes, &(uint64_t){ seat->process->number });
 }
 
-struct task *activity_task(const struct process_activity *process, int64_t id)
+struct task *activity_task(struct process_activity *process, int64_t id)
 {
 	if (!process)
 		return NULL;
 
-	size_t at = vector_lower_bound(&process->tasks, &(struct task){ .id = id }, compare_ids);
+	size_t at = process->next_task;
 
+	if (at >= process->tasks.count || process->tasks.items[at].id != id)
+		at = vector_lower_bound(&process->tasks, &(struct task){ .id = id }, compare_ids);
+	process->next_task = at + 1;
 	return at < process->tasks.count && process->tasks.items[at].id == id
 		       ? &process->tasks.items[at]
 		       : NULL;
@@ -170,24 +187,6 @@ const struct seat *task_seat(const struct ledger *ledger, const struct process_a
 	const struct seat *seat = comm ? comm_seat(comm, task->rank) : NULL;
 
 	return seat && seat->process->number == process->number ? seat : NULL;
-}
-
-int64_t task_first_send(const struct process_activity *process, const struct task *task,
-			bool *is_observed)
-{
-	int64_t first_ns = INT64_MAX;
-
-	*is_observed = true;
-	for (size_t i = 0; i < task->op_count; i++) {
-		const struct proxy_op *op = &process->ops.items[task->first_op + i];
-
-		if (op->sends) {
-			first_ns = MIN(first_ns, op_onset(op));
-			*is_observed &= op->has_wait;
-		}
-	}
-	*is_observed &= first_ns != INT64_MAX;
-	return first_ns;
 }
 
 static bool is_launch(const struct entry *entry)
@@ -237,10 +236,9 @@ static void add_stretches(struct activity *activity, const struct ledger *ledger
 	vector_for_each(&process->tasks, task) {
 		struct rank_key key = key_of(process->number, task_seat(ledger, process, task));
 		stretch_list *list = table_obtain(&activity->stretches, &key, sizeof(*list));
-		bool is_observed;
-		int64_t sent_ns = task_first_send(process, task, &is_observed);
 
-		vector_push(list, { task->launch_ns, is_observed ? sent_ns : task->start_ns,
+		vector_push(list, { task->launch_ns,
+				    task->sent_is_observed ? task->sent_ns : task->start_ns,
 				    task->end_ns, 0 });
 	}
 }

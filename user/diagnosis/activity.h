@@ -31,13 +31,15 @@ struct task {
 	int64_t id;
 	uint64_t comm;
 	int64_t launch_ns, start_ns, end_ns;
+	int64_t sent_ns;    /* the earliest op_onset() of its sends, or INT64_MAX */
 	int32_t rank, peer; /* or UNKNOWN */
 	uint32_t first_op, op_count;
 	uint8_t size_class;
 	bool is_p2p : 1, sends : 1, is_ring : 1;
 	bool halves_chunks : 1; /* a chunk takes two steps */
 	bool is_message : 1;	/* a whole call that does nothing but send or receive it */
-	bool is_grouped : 1;	/* launched together with another */
+	bool sent_is_observed : 1;
+	bool is_grouped : 1; /* launched together with another */
 };
 
 /* Time that a task adds to that of the tasks launched before it. */
@@ -53,6 +55,7 @@ struct process_activity {
 	VECTOR(struct task) tasks;   /* by id */
 	VECTOR(struct proxy_op) ops; /* by task */
 	int64_t forgot_until_ns;
+	size_t next_task; /* after the last that was looked up */
 };
 
 struct activity {
@@ -69,14 +72,9 @@ void activity_free(struct activity *activity);
 
 /* These return NULL if there is none. */
 struct process_activity *activity_of(const struct activity *activity, const struct seat *seat);
-struct task *activity_task(const struct process_activity *process, int64_t id);
+struct task *activity_task(struct process_activity *process, int64_t id);
 const struct seat *task_seat(const struct ledger *ledger, const struct process_activity *process,
 			     const struct task *task);
-
-/* When its GPU first handed data to the network, or the latest that can have been; else INT64_MAX.
- */
-int64_t task_first_send(const struct process_activity *process, const struct task *task,
-			bool *is_observed);
 
 /* How much of an interval the rank spent in tasks that it had launched before `launch_ns`. */
 double activity_busy_ns(const struct activity *activity, const struct seat *seat, int64_t launch_ns,

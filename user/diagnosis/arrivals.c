@@ -47,7 +47,7 @@ static bool has_timing(const struct entry *entry, const char *timing)
 static bool add_rank(struct arrivals *arrivals, const struct part *part)
 {
 	const struct entry *entry = part->entry;
-	const struct process_activity *process = activity_of(arrivals->activity, part->seat);
+	struct process_activity *process = activity_of(arrivals->activity, part->seat);
 	struct arrival *rank = vector_push(&arrivals->ranks,
 					   { part->seat, entry, activity_task(process, entry->id),
 					     .end_ns = INFINITY, .sent_ns = INFINITY });
@@ -57,8 +57,9 @@ static bool add_rank(struct arrivals *arrivals, const struct part *part)
 	if (!has_timing(entry, TIMING_LAUNCH))
 		rank->end_ns = common_time(rank, entry->end_ns);
 	if (rank->task && rank->task->op_count) {
-		int64_t sent_ns = task_first_send(process, rank->task, &rank->sent_is_observed);
+		int64_t sent_ns = rank->task->sent_ns;
 
+		rank->sent_is_observed = rank->task->sent_is_observed;
 		rank->ops = process->ops.items + rank->task->first_op;
 		rank->op_count = rank->task->op_count;
 		rank->sent_ns = sent_ns == INT64_MAX ? INFINITY : common_time(rank, sent_ns);
