@@ -75,6 +75,14 @@ def test_the_released_summary_is_still_a_baseline(save):
     assert len(messages(diff(baseline, save(trace.read_text().replace("Ring", "Tree"))))) == 3
 
 
+def test_a_released_summary_of_mpi_with_its_alignment_is_one_too(save):
+    baseline, trace = SAMPLES / "summary-format-1-mpi.json", SAMPLES / "trace-format-1-mpi.json"
+    found = diff(baseline, trace)
+    assert found["verdict"] == "same" and len(found["times"]) == len(report(trace)["ops"])
+    changed = messages(diff(baseline, save(trace.read_text().replace("float64", "int64"))))
+    assert changed and all(message.endswith("type float64 -> int64") for message in changed)
+
+
 def test_a_summary_with_only_the_released_keys_shows_a_regression(save, good):
     released, summary = json.loads((SAMPLES / "summary-format-1.json").read_text()), report(good)
     summary["ops"] = [{key: row[key] for key in released["ops"][0]} for row in summary["ops"]]
