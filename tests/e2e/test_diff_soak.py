@@ -86,11 +86,19 @@ def test_over_a_rate_limited_link(lab, newest_nccl):
 
 
 def test_without_a_rate_limit(lab, newest_nccl):
-    """There is no link to slow, so one rank's GPU is late by 30% of a call."""
+    """There is no link to slow, so one rank's GPU is late by enough to make a call 30% longer."""
 
     def job(arguments=""):
         return whole_run(lab, newest_nccl, f"--size 8M --iters 22 {arguments}")
 
-    usual_us = statistics.median(report(job())["ops"][0]["p50_us"] for _ in range(3))
-    delay = f"--slow-gpu 1 --delay-ms {max(round(0.3 * usual_us / 1000), 1)}"
-    measure(lab, newest_nccl, None, job, lambda: job(delay))
+    def late(delay_ms):
+        return f"--slow-gpu 1 --delay-ms {max(round(delay_ms), 1)}"
+
+    def call_ms(arguments=""):
+        rows = [report(job(arguments), *SKIP)["ops"][0] for _ in range(5)]
+        return statistics.median(row["steady_us"] for row in rows) / 1000
+
+    # The other rank gets part of a call done while it waits, so a delay adds less than itself.
+    usual_ms = call_ms()
+    after_delay_ms = call_ms(late(usual_ms)) - usual_ms
+    measure(lab, newest_nccl, None, job, lambda: job(late(1.3 * usual_ms - after_delay_ms)))
