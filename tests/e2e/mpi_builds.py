@@ -51,6 +51,7 @@ class Mpi:
 
 
 DEBIAN_OPEN_MPI = Mpi("openmpi-4.1.4-debian", "/usr")
+DEBIAN_MPICH = Mpi("mpich-4.0.2-debian", "/usr")
 
 
 def builds(config):

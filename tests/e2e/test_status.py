@@ -25,7 +25,7 @@ from harness import (
     strict_json,
 )
 from mpi_account import WORKLOADS, start
-from mpi_builds import DEBIAN_OPEN_MPI
+from mpi_builds import DEBIAN_MPICH, DEBIAN_OPEN_MPI
 from test_gloo import ENVIRONMENT, free_port, pytest_generate_tests, torch  # noqa: F401
 from test_hostile_memory import offsets_of
 
@@ -505,7 +505,7 @@ def test_a_capture_names_mpi_communicators_as_status_does(lab):
 
 
 @pytest.mark.matrix
-@pytest.mark.parametrize("scene", ["loop", "poll"])
+@pytest.mark.parametrize("scene", ["loop", "uneven", "poll"])
 def test_a_tight_mpi_loop_never_looks_stalled(lab, mpi, scene):
     status = Status(mpi_scene(lab, mpi, scene).pid, "1s")
     assert status.code != STUCK, status
@@ -513,6 +513,11 @@ def test_a_tight_mpi_loop_never_looks_stalled(lab, mpi, scene):
         assert status.code == CANNOT_TELL
     elif mpi.family == "openmpi":
         assert status.json["verdict"] == "progress"
+
+
+def test_an_mpich_rank_that_is_only_slow_is_not_called_absent(lab):
+    status = Status(mpi_scene(lab, DEBIAN_MPICH, "uneven").pid, SHORT)
+    assert status.json["findings"] == [] and status.json["verdict"] != "idle"
 
 
 def tracers(pids):

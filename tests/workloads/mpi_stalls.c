@@ -40,6 +40,10 @@ int main(int argc, char **argv)
 		while (world_rank == ABSENT)
 			pause();
 		MPI_Allreduce(data, more, COUNT, MPI_DOUBLE, MPI_SUM, reversed);
+	} else if (strcmp(scene, "uneven") == 0) {
+		/* One rank is hardly ever within MPI, and the others hardly ever outside. */
+		while (world_rank != ABSENT || !usleep(50000))
+			MPI_Allreduce(MPI_IN_PLACE, data, COUNT, MPI_DOUBLE, MPI_SUM, reversed);
 	} else if (strcmp(scene, "poll") == 0) {
 		MPI_Irecv(data, COUNT, MPI_DOUBLE, next, TAG, reversed, requests);
 		while (!flag)

@@ -106,6 +106,26 @@ static bool has_sighting(const struct stacks *stacks)
 	return false;
 }
 
+static uint64_t rest_of(const struct stacks *stacks)
+{
+	uint64_t rest = 0;
+
+	for (size_t i = 0; i < stacks->count; i++) {
+		if (!stacks->threads[i].copy.rest)
+			return 0;
+		rest = hash_more(rest, stacks->threads[i].copy.rest) | 1;
+	}
+	return rest;
+}
+
+static bool has_call(const struct reading *reading)
+{
+	vector_for_each(&reading->items, item)
+		if (item->state.subject == SUBJECT_CALL)
+			return true;
+	return false;
+}
+
 static void read_library(struct watch *watch, struct watched_library *watched,
 			 struct shared_stacks *shared, size_t first_set)
 {
@@ -129,6 +149,9 @@ static void read_library(struct watch *watch, struct watched_library *watched,
 
 	bool saw_every_thread = stacks_copied_all(&shared->stacks);
 
+	watched->ran_unseen |= watched->since_ns && reading.lacks_counts && !has_call(&reading) &&
+			       !agree(watched->rest, rest_of(&shared->stacks));
+	watched->rest = rest_of(&shared->stacks);
 	compare(watched, &reading, watch->read_ns, saw_every_thread);
 	free(watched->items.items);
 	memcpy(&watched->items, &reading.items, sizeof(watched->items));
@@ -227,7 +250,8 @@ static bool is_awaited(const struct watched_library *watched, const struct readi
 bool watch_is_waiting(const struct watch *watch)
 {
 	vector_for_each(&watch->libraries, watched) {
-		if (watched->has_polled && !watched->moved && watched->complete)
+		if ((watched->has_polled || watched->ran_unseen) && !watched->moved &&
+		    watched->complete)
 			return true;
 		vector_for_each(&watched->items, item)
 			if (is_awaited(watched, item))
@@ -240,10 +264,11 @@ static struct trace_state summary_of(const struct watch *watch,
 				     const struct watched_library *watched)
 {
 	struct trace_state state = state_new(SUBJECT_PROCESS);
-	bool can_tell = watched->complete && !watched->has_polled;
+	bool is_whole = watched->complete && (watched->moved || !watched->ran_unseen);
+	bool can_tell = is_whole && !watched->has_polled;
 
 	state_set_word(state.phase, watch->phase);
-	state.complete = watched->complete;
+	state.complete = is_whole;
 	state.moved = watched->moved;
 	vector_for_each(&watched->items, item)
 		can_tell &=

@@ -14,9 +14,11 @@ struct watched_library {
 	VECTOR(struct trace_comm) comms;
 	char warning[sizeof((struct reading){ .complete = true }.warning)];
 	bool complete, is_searching, saw_every_thread;
+	uint64_t rest; /* of all the threads together, or 0 */
 
 	bool moved, has_polled; /* at any reading */
-	int64_t since_ns;	/* the end of the first reading; 0 before that */
+	bool ran_unseen;  /* it can have made calls between two readings, with nothing to show */
+	int64_t since_ns; /* the end of the first reading; 0 before that */
 };
 
 struct watch {

@@ -7,7 +7,7 @@ enum spot { STOPPED, ONE_HOST, UNREAD, NO_COUNTER, SPOTS };
 static const char *const explanations[SPOTS] = {
 	[STOPPED] = "stopped by a signal, so nothing can move until SIGCONT",
 	[ONE_HOST] = "nothing was launched, and no proxy op shows a collective within one host",
-	[UNREAD] = "not all of the library's state could be read",
+	[UNREAD] = "memory does not show all that the library does",
 	[NO_COUNTER] = "the calls leave no count in memory. A capture would show them",
 };
 

@@ -46,6 +46,7 @@ struct reading {
 	int64_t deadline_ns;  /* for a search of the heap */
 
 	bool complete;
+	bool lacks_counts; /* calls that came and went since an earlier reading left no trace */
 	bool is_searching; /* a later reading will go on with it */
 	VECTOR(struct reading_item) items;
 	char warning[1024]; /* the library's last, cleaned */

@@ -62,6 +62,8 @@ static void take_comm(struct reader *reader, uint64_t handle, struct trace_state
 
 static void add_comms(struct reader *reader)
 {
+	bool has_counts = false;
+
 	mpi_objects_list_comms(&reader->objects, &reader->handles);
 	vector_for_each(&reader->handles, handle) {
 		struct reading_item item = { state_new(SUBJECT_COMM), .identity = *handle };
@@ -73,8 +75,11 @@ static void add_comms(struct reader *reader)
 			continue;
 		if (reader->objects.layout.flavor == MPI_OPEN_MPI)
 			item.mark = open_mpi_count_receives(&reader->reading->memory, *handle);
+		has_counts |= item.mark != 0;
 		vector_push(&reader->reading->items, item);
 	}
+	reader->reading->lacks_counts |= reader->objects.layout.flavor == MPI_UNFAMILIAR ||
+					 (reader->handles.count && !has_counts);
 }
 
 /* Parameters count from 1. Fails if the function lacks it, or no longer has it. */
