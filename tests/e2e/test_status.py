@@ -310,8 +310,8 @@ def test_the_tables_and_the_saved_trace(lab, newest_nccl):
     assert status.json["findings"][0]["kind"] + ": " in result.stderr
 
 
-def test_a_capture_reads_a_hung_job_at_both_ends(lab, newest_nccl):
-    job = hung(lab, newest_nccl, "--size 1K")
+def test_a_capture_reads_a_hung_job_at_both_ends(lab, nccl):
+    job = hung(lab, nccl, "--size 1K", NCCL_RAS_ENABLE="0")
     expected = settled(job, lambda status: status.of("op", step=1))
     tracer = lab.attach(job)
     tracer.wait_until(lambda: tracer.path.read_text().count('"subject":"process"') == 2)

@@ -4,8 +4,10 @@
 
 #include "util/parallel.h"
 
-#define STEP_NS (10 * NS_PER_MS)
+#define STEP_NS (20 * NS_PER_MS)
 #define LAST_SEARCH_NS (50 * NS_PER_MS)
+
+enum { READ_AT_ONCE = 8 };
 
 struct bookends bookends_new(void)
 {
@@ -54,29 +56,25 @@ static void deliver(struct bookend *bookend, const struct timeline *timeline, in
 
 void bookends_open(struct bookends *bookends, const struct targets *targets)
 {
-	int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + STEP_NS;
-	struct bookend *bookend;
-	bool all_opened = true;
+	struct bookend *bookend, *batch[READ_AT_ONCE];
+	size_t count = 0;
 
 	if (bookends->is_opened)
 		return;
 	if (!bookends->processes.count)
 		enlist(bookends, targets);
-	table_for_each(&bookends->processes, bookend) {
-		struct watch *watch = &bookend->watch;
-
-		if (bookend->is_opened)
-			continue;
-		if (clock_ns(CLOCK_MONOTONIC) > until_ns)
-			return;
-		watch->search_ns = STEP_NS;
-		watch_read(&watch);
-		bookend->is_opened = !watch_is_searching(watch);
-		all_opened &= bookend->is_opened;
-		if (bookend->is_opened)
-			deliver(bookend, targets->timeline, watch->read_ns);
+	table_for_each(&bookends->processes, bookend)
+		if (!bookend->is_opened && count < READ_AT_ONCE) {
+			bookend->watch.search_ns = STEP_NS;
+			batch[count++] = bookend;
+		}
+	bookends->is_opened = !count;
+	parallel_for_each(batch, count, sizeof(struct bookend *), watch_read);
+	for (size_t i = 0; i < count; i++) {
+		batch[i]->is_opened = !watch_is_searching(&batch[i]->watch);
+		if (batch[i]->is_opened)
+			deliver(batch[i], targets->timeline, batch[i]->watch.read_ns);
 	}
-	bookends->is_opened = all_opened;
 }
 
 void bookends_close(struct bookends *bookends, const struct targets *targets, int64_t time_ns)

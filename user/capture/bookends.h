@@ -6,9 +6,9 @@
 #include "capture/watch.h"
 
 struct bookend {
-	struct watch watch;
-	bool is_opened; /* its first reading has been delivered */
-	uint64_t said;	/* the hash of the last warning that was shown */
+	struct watch watch; /* first, so that a pointer to either serves */
+	bool is_opened;	    /* its first reading has been delivered */
+	uint64_t said;	    /* the hash of the last warning that was shown */
 };
 
 struct bookends {

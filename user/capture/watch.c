@@ -87,7 +87,8 @@ static void compare(struct watched_library *watched, struct reading *reading, in
 	table_for_each(&earlier, before)
 		watched->moved |= absence_counts(before, watched, reading, saw_every_thread);
 	table_clear(&earlier, NULL);
-	watched->since_ns = watched->since_ns ?: now_ns;
+	if (!watched->since_ns && !reading->is_searching)
+		watched->since_ns = now_ns;
 }
 
 static void keep_comm(void *context, struct event event)
@@ -138,7 +139,7 @@ static void read_library(struct watch *watch, struct watched_library *watched,
 		.first_set = first_set,
 		.shared = shared,
 		.source = { &timeline, watched->library->name, .commons = &watch->commons },
-		.deadline_ns = watch->read_ns + watch->search_ns,
+		.search_ns = watch->search_ns,
 		.complete = !watch->is_denied,
 	};
 

@@ -18,7 +18,7 @@ struct watched_library {
 
 	bool moved, has_polled; /* at any reading */
 	bool ran_unseen;  /* it can have made calls between two readings, with nothing to show */
-	int64_t since_ns; /* the end of the first reading; 0 before that */
+	int64_t since_ns; /* the end of the first that was not searching; 0 before that */
 };
 
 struct watch {

@@ -43,7 +43,7 @@ struct reading {
 	size_t file_count, first_set;
 	struct shared_stacks *shared;
 	struct source source; /* for announcing communicators; its commons last between readings */
-	int64_t deadline_ns;  /* for a search of the heap */
+	int64_t search_ns;    /* the most to spend on a search of the heap */
 
 	bool complete;
 	bool lacks_counts; /* calls that came and went since an earlier reading left no trace */

@@ -155,8 +155,8 @@ static bool search_heap(struct reading *reading, address_list *comms)
 		commons_object(reading->source.commons, build_of(reading), sizeof(*search));
 	const struct nccl_layout *at = &build_of(reading)->abi.layout;
 	struct searcher searcher = { at, &reading->memory, search };
-	struct memory_scan scan = { &search->cursor, reading->deadline_ns, lookahead_for(at), visit,
-				    &searcher };
+	struct memory_scan scan = { &search->cursor, clock_ns(CLOCK_MONOTONIC) + reading->search_ns,
+				    lookahead_for(at), visit, &searcher };
 
 	if (scan.lookahead > LONGEST_LOOKAHEAD)
 		return false;
