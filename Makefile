@@ -98,6 +98,7 @@ bench:
 
 fuzz:
 	@scripts/setup test
+	@$(MAKE) $(QUIETLY) all
 	@$(MAKE) $(QUIETLY) $(SANITIZED) fuzzers
 	@for name in $(FUZZ_SOURCES:tests/fuzz/fuzz_%.c=%); do \
 		out=$(BUILD)/fuzz/$$name && mkdir -p $$out && printf 'fuzz_%s: ' $$name && \

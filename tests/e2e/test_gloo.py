@@ -1,6 +1,5 @@
 """Gloo under each PyTorch, against the job's own account. Tests attach by torchrun's pid."""
 
-import collections
 import itertools
 import json
 import os
@@ -18,22 +17,6 @@ RANKS = range(3)
 ENVIRONMENT = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "TORCH_FR_BUFFER_SIZE": "2000"}
 # What is left of a span's arguments without these must be what the job did, and no more.
 NOT_THE_JOBS = {"id", "lib", "comm", "timing", "queued_us"}
-
-Torch = collections.namedtuple("Torch", "name python")
-
-
-def pytest_generate_tests(metafunc):
-    builds = [Torch(*option.split("=", 1)) for option in metafunc.config.getoption("torch")]
-    names = [build.name for build in builds]
-    if "torch" in metafunc.fixturenames:
-        metafunc.parametrize("torch", builds, ids=names, indirect=True, scope="module")
-
-
-@pytest.fixture(scope="module")
-def torch(request):
-    if not request.param.python:
-        pytest.skip("conda-forge's builds need micromamba")
-    return request.param
 
 
 class Torchrun(Process):

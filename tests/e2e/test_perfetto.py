@@ -2,11 +2,9 @@
 
 import collections
 import json
-import subprocess
-from pathlib import Path
 
 import pytest
-from harness import PATIENCE_S, every_op, strict_json
+from harness import every_op
 from mpi_account import WORKLOADS, trace_from_the_gate
 from mpi_builds import DEBIAN_OPEN_MPI
 
@@ -17,18 +15,6 @@ SPANS = """select extract_arg(arg_set_id, 'args.id') as span, ts, dur, depth fro
 FLOWS = """select extract_arg(a.arg_set_id, 'args.id'), extract_arg(b.arg_set_id, 'args.id')
     from flow join slice a on a.id = slice_out join slice b on b.id = slice_in"""
 LANES = "select tid, name from thread where name is not null and tid > 0"
-
-
-@pytest.fixture
-def perfetto(pytestconfig):
-    def query(path, *statements):
-        script = Path(__file__).with_name("perfetto-query.js")
-        command = ["node", script, pytestconfig.getoption("perfetto"), path, *statements]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
-        assert result.returncode == 0, result.stderr
-        return strict_json(result.stdout)
-
-    return query
 
 
 def check_import(perfetto, trace):

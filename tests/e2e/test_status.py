@@ -26,7 +26,7 @@ from harness import (
 )
 from mpi_account import WORKLOADS, start
 from mpi_builds import DEBIAN_MPICH, DEBIAN_OPEN_MPI
-from test_gloo import ENVIRONMENT, free_port, pytest_generate_tests, torch  # noqa: F401
+from test_gloo import ENVIRONMENT, free_port
 from test_hostile_memory import offsets_of
 
 MOVING, STUCK, CANNOT_TELL = 0, 3, 4
@@ -579,11 +579,11 @@ def test_the_tables_of_mpi_come_within_two_seconds(lab, mpi):
 
 
 @pytest.mark.soak
-def test_the_tables_of_gloo_come_within_two_seconds(lab, torch):  # noqa: F811
+def test_the_tables_of_gloo_come_within_two_seconds(lab, torch):
     time_the_tables("3 ranks of PyTorch", gloo_loop(lab, torch, lab.directory / "stop")[0].pids)
 
 
-def gloo_loop(lab, torch, stop):  # noqa: F811
+def gloo_loop(lab, torch, stop):
     environment = os.environ | ENVIRONMENT | {"WORLD_SIZE": "3", "MASTER_ADDR": "127.0.0.1"}
     environment["MASTER_PORT"] = str(free_port())
     command = [torch.python, ROOT / "tests/workloads/gloo_stalls.py", stop]
@@ -592,7 +592,7 @@ def gloo_loop(lab, torch, stop):  # noqa: F811
     return ranks
 
 
-def test_gloo(lab, torch):  # noqa: F811
+def test_gloo(lab, torch):
     stop = lab.directory / "stop"
     ranks = gloo_loop(lab, torch, stop)
     job = ranks[0]

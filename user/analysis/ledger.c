@@ -45,19 +45,13 @@ const char *ledger_word(struct ledger *ledger, const char *word)
 	return kept->text;
 }
 
-static struct ledger_trace *part_of(struct ledger *ledger, uint32_t clock, uint32_t part)
-{
-	struct ledger_trace *trace = table_obtain(
-		&ledger->by_clock, &(uint64_t){ (uint64_t)part << 32 | clock }, sizeof(*trace));
-
-	trace->clock = clock;
-	trace->part = part;
-	return trace;
-}
-
 static struct ledger_trace *trace_of(struct ledger *ledger, uint32_t clock)
 {
-	return part_of(ledger, clock, 0);
+	struct ledger_trace *trace =
+		table_obtain(&ledger->by_clock, &(uint64_t){ clock }, sizeof(*trace));
+
+	trace->clock = clock;
+	return trace;
 }
 
 static struct ledger_process *process_of(struct ledger *ledger, uint32_t number)
@@ -289,10 +283,8 @@ static void add_process(struct ledger *ledger, const struct trace_process *event
 	struct ledger_process *process = process_of(ledger, event->number);
 
 	members_add_process(&ledger->members, event);
-	process->trace = part_of(ledger, event->clock, event->part);
-	process->trace->is_corrected |= event->is_corrected;
-	process->trace->corrected_error_ns =
-		MAX(process->trace->corrected_error_ns, event->clock_error_ns);
+	process->trace = trace_of(ledger, event->clock);
+	process->trace->earlier = event->correction;
 	process->job = event->job;
 	process->world_size = event->world_size;
 }

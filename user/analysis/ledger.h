@@ -10,7 +10,6 @@
 
 struct ledger_trace {
 	uint32_t clock;
-	uint32_t part; /* which of a merged trace's inputs, from 0 */
 	int64_t epoch_ns, length_ns;
 	int64_t stuck_after_ns; /* how long a snapshot's job was to be watched, or 0 */
 	bool started, ended, lossy;
@@ -20,8 +19,7 @@ struct ledger_trace {
 	double error_ns; /* of the result; UNKNOWN if it rests on the hosts' wall clocks alone */
 	const struct ledger_trace *reference; /* whose clock that error is against, or NULL */
 
-	bool is_corrected; /* by a merge, to within: */
-	double corrected_error_ns;
+	struct clock_correction earlier; /* by the merge that it was read from */
 };
 
 /* A span that had not ended when its process was last seen. */

@@ -23,6 +23,8 @@ struct clock {
 	bool is_queued;
 	size_t followers; /* of a reference */
 	bool is_outvoted;
+	bool is_news;	    /* of a reference: it relates traces that an earlier merge did not */
+	bool is_superseded; /* as an earlier merge's reference */
 };
 
 /* On the reference's clock. */
@@ -236,23 +238,6 @@ static bool is_fitted(const struct clock *clock)
 	return clock->reference && clock->reference->followers;
 }
 
-/*
- * What an earlier merge found may rest on collectives that have since been left out. It stays
- * unless the fit relates more traces.
- */
-static bool is_better_known(struct fitting *fitting, const struct ledger *ledger)
-{
-	size_t known = 0, fitted = 0;
-
-	vector_for_each(&ledger->traces, trace) {
-		const struct clock *clock = clock_of(fitting, *trace);
-
-		known += (*trace)->is_corrected && (*trace)->reference;
-		fitted = MAX(fitted, clock->followers + 1);
-	}
-	return known >= fitted && known > 1;
-}
-
 static void publish(const struct clock *clock)
 {
 	struct ledger_trace *trace = clock->trace;
@@ -267,6 +252,38 @@ static void publish(const struct clock *clock)
 		return;
 	trace->error_ns = clock->line.error_ns;
 	trace->reference = clock->reference->trace;
+}
+
+static struct clock *earlier_reference(const struct fitting *fitting, const struct clock *clock)
+{
+	return clock->trace->earlier.has_reference
+		       ? table_get(&fitting->clocks, &clock->trace->reference)
+		       : NULL;
+}
+
+/*
+ * What an earlier merge found may rest on collectives that have since been left out. It stays
+ * unless the fit relates one of its traces to another.
+ */
+static void publish_news(struct fitting *fitting, const struct ledger *ledger)
+{
+	struct clock *clock;
+
+	vector_for_each(&ledger->traces, trace)
+		clock_of(fitting, *trace);
+	table_for_each(&fitting->clocks, clock)
+		if (is_fitted(clock))
+			clock->reference->is_news |=
+				!clock->trace->earlier.has_reference ||
+				clock->trace->reference != clock->reference->trace->reference;
+	table_for_each(&fitting->clocks, clock)
+		if (is_fitted(clock) && clock->reference->is_news &&
+		    earlier_reference(fitting, clock))
+			earlier_reference(fitting, clock)->is_superseded = true;
+	table_for_each(&fitting->clocks, clock)
+		if (!earlier_reference(fitting, clock) ||
+		    earlier_reference(fitting, clock)->is_superseded)
+			publish(clock);
 }
 
 static void release_clock(void *value)
@@ -299,9 +316,7 @@ void ledger_fit_clocks(struct ledger *ledger)
 	}
 	vector_for_each(&ledger->comms, comm)
 		outvote(&fitting, *comm);
-	if (!is_better_known(&fitting, ledger))
-		vector_for_each(&ledger->traces, trace)
-			publish(clock_of(&fitting, *trace));
+	publish_news(&fitting, ledger);
 	table_clear(&fitting.clocks, release_clock);
 	free(fitting.meetings.items);
 	free(fitting.guests.items);

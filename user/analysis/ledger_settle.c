@@ -5,21 +5,7 @@ static int compare_traces(const void *left, const void *right)
 {
 	const struct ledger_trace *const *a = left, *const *b = right;
 
-	return COMPARE((*a)->clock, (*b)->clock) ?: COMPARE((*a)->part, (*b)->part);
-}
-
-/* A merged trace has one start and one end for all its parts. */
-static void share_start_and_end(const struct ledger *ledger, struct ledger_trace *part)
-{
-	const struct ledger_trace *whole = table_get(&ledger->by_clock, &(uint64_t){ part->clock });
-	struct ledger_trace own = *part;
-
-	if (!whole)
-		return;
-	*part = *whole;
-	part->part = own.part;
-	part->is_corrected = own.is_corrected;
-	part->corrected_error_ns = own.corrected_error_ns;
+	return COMPARE((*a)->clock, (*b)->clock);
 }
 
 /* Until something better is known, the hosts' wall clocks relate the traces. */
@@ -29,9 +15,6 @@ static void settle_traces(struct ledger *ledger)
 	int64_t first_ns = INT64_MAX;
 
 	table_for_each(&ledger->by_clock, trace)
-		if (trace->part)
-			share_start_and_end(ledger, trace);
-	table_for_each(&ledger->by_clock, trace)
 		if (trace->started) {
 			vector_push(&ledger->traces, trace);
 			first_ns = MIN(first_ns, trace->epoch_ns ?: INT64_MAX);
@@ -40,15 +23,11 @@ static void settle_traces(struct ledger *ledger)
 	vector_for_each(&ledger->traces, each) {
 		(*each)->offset_ns = (*each)->epoch_ns ? (*each)->epoch_ns - first_ns : 0;
 		(*each)->error_ns = ledger->traces.count > 1 ? UNKNOWN : 0;
-	}
-	/* What a merge found holds within its file, so only one file's can be taken over. */
-	const struct ledger_trace *reference = NULL;
-
-	vector_for_each(&ledger->traces, each) {
-		if (!(*each)->is_corrected || (reference && reference->clock != (*each)->clock))
-			continue;
-		(*each)->reference = reference = reference ?: *each;
-		(*each)->error_ns = (*each)->corrected_error_ns;
+		if ((*each)->earlier.has_reference) {
+			(*each)->reference = table_get(&ledger->by_clock,
+						       &(uint64_t){ (*each)->earlier.reference });
+			(*each)->error_ns = (*each)->earlier.error_ns;
+		}
 	}
 }
 

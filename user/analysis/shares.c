@@ -3,7 +3,7 @@
 #include "analysis/coverage.h"
 
 struct tally {
-	uint32_t process;
+	uint32_t process, clock;
 	int64_t from_ns, until_ns; /* what is known to have been traced */
 	bool has_untimed;
 	struct coverage *busy; /* NULL until something is timed */
@@ -11,7 +11,8 @@ struct tally {
 
 struct shares shares_new(void)
 {
-	return (struct shares){ .by_process = TABLE_OF(uint64_t) };
+	return (struct shares){ .by_process = TABLE_OF(uint64_t),
+				.kept_from_ns = TABLE_OF(uint64_t) };
 }
 
 bool span_is_setup(const struct span *span)
@@ -47,6 +48,7 @@ static void add_span(struct shares *shares, const struct selection *selection,
 {
 	struct tally *tally = note_traced(shares, span->process, span->start_ns, span->end_ns);
 
+	tally->clock = span->clock;
 	if (!span->words[SPAN_TIMING] || span_is_setup(span))
 		return;
 	if (span_says(span, SPAN_TIMING, TIMING_LAUNCH) && !span_has(span, SPAN_POST_NS)) {
@@ -57,6 +59,11 @@ static void add_span(struct shares *shares, const struct selection *selection,
 	tally->busy = tally->busy ?: NEW(struct coverage);
 	coverage_add(tally->busy, MAX(span->start_ns, selection->from_ns),
 		     MIN(span->start_ns + span_busy_ns(span), selection->until_ns));
+}
+
+static int64_t *kept_from_ns(struct shares *shares, uint64_t clock)
+{
+	return table_obtain(&shares->kept_from_ns, &clock, sizeof(int64_t));
 }
 
 void shares_add(struct shares *shares, const struct selection *selection, struct event event)
@@ -73,7 +80,7 @@ void shares_add(struct shares *shares, const struct selection *selection, struct
 		note_traced(shares, event.window->process, event.window->from_ns,
 			    event.window->until_ns);
 	else if (event.kind == EVENT_END)
-		shares->kept_from_ns = MAX(shares->kept_from_ns, event.end->from_ns);
+		*kept_from_ns(shares, event.end->clock) = event.end->from_ns;
 }
 
 static int compare_shares(const void *left, const void *right)
@@ -92,8 +99,8 @@ void shares_finish(struct shares *shares, const struct selection *selection,
 		if (!tally->busy)
 			continue;
 
-		int64_t from_ns =
-			MAX(tally->from_ns, MAX(selection->from_ns, shares->kept_from_ns));
+		int64_t from_ns = MAX(tally->from_ns,
+				      MAX(selection->from_ns, *kept_from_ns(shares, tally->clock)));
 
 		/* A trace of the recent past can have spans that began before it. */
 		if (tally->busy->sum_ns)
@@ -126,5 +133,6 @@ static void release_tally(void *value)
 void shares_free(struct shares *shares)
 {
 	table_clear(&shares->by_process, release_tally);
+	table_clear(&shares->kept_from_ns, free);
 	free(shares->rows.items);
 }

@@ -18,7 +18,7 @@ struct shares {
 	double mean;
 
 	struct table by_process;
-	int64_t kept_from_ns; /* of a trace of the recent past */
+	struct table kept_from_ns; /* by clock; more than 0 for a trace of the recent past */
 };
 
 struct shares shares_new(void);

@@ -128,7 +128,8 @@ static void add_span(struct summary *summary, const struct span *span)
 static void add_end(struct summary *summary, const struct trace_end *end)
 {
 	summary->ends++;
-	summary->duration_ns = MAX(summary->duration_ns, end->time_ns - end->from_ns);
+	summary->duration_ns =
+		MAX(summary->duration_ns, end->time_ns - MAX(end->from_ns, end->began_ns));
 	summary->truncated |= strcmp(end->reason, REASON_MAX_SIZE) == 0;
 	summary->lost += end->lost;
 	for (size_t cause = 0; cause < LOSSES; cause++)

@@ -1,7 +1,10 @@
 #include "cli/commands.h"
 
 #include <errno.h>
+#include <fnmatch.h>
+#include <libgen.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "analysis/warmup.h"
 #include "formats/units.h"
@@ -127,6 +130,35 @@ const struct argp input_parser = {
 	       "start of each trace.",
 	.children = (const struct argp_child[]){ { .argp = &selection_parser }, { 0 } },
 };
+
+static bool is_same_file(const char *a, const char *b)
+{
+	struct stat first, second;
+
+	return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
+bool is_an_input(const struct input_options *input, const char *path)
+{
+	char real[PATH_MAX];
+	struct stat status;
+
+	if (stat(path, &status) || !S_ISREG(status.st_mode) || !realpath(path, real))
+		return false;
+
+	bool named_as_trace = fnmatch("*.json?(.gz)", real, FNM_EXTMATCH) == 0;
+	const char *directory = dirname(real);
+
+	for (size_t i = 0; i < input->path_count; i++) {
+		const char *trace =
+			strcmp(input->paths[i], "-") == 0 ? "/dev/stdin" : input->paths[i];
+
+		if (is_same_file(trace, path) || (named_as_trace && is_same_file(trace, directory)))
+			return true;
+	}
+	return false;
+}
 
 int command_status(bool done, const struct error *error)
 {

@@ -14,6 +14,7 @@ int diagnose_command(int argc, char **argv);
 int diff_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
 int export_command(int argc, char **argv);
+int merge_command(int argc, char **argv);
 int report_command(int argc, char **argv);
 int status_command(int argc, char **argv);
 
@@ -32,6 +33,9 @@ struct input_options {
 
 /* A child parser for TRACE... and the selection. Its input is a `struct input_options`. */
 extern const struct argp input_parser;
+
+/* Whether writing to `path` would replace one of the traces. */
+bool is_an_input(const struct input_options *input, const char *path);
 
 /* Exits with a usage error unless `text` is a length of time. Returns nanoseconds. */
 int64_t option_time_ns(const struct argp_state *state, const char *text);

@@ -1,10 +1,7 @@
 /* commbpf export TRACE... --to FORMAT -o PATH */
-#include <fnmatch.h>
 #include <inttypes.h>
-#include <libgen.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "cli/commands.h"
 #include "formats/export.h"
@@ -38,35 +35,6 @@ static const struct format *format_named(const struct argp_state *state, const c
 			return &formats[i];
 	argp_error(state, "'%s' is not a format; give " FORMAT_NAMES, name);
 	return NULL;
-}
-
-static bool is_same_file(const char *a, const char *b)
-{
-	struct stat first, second;
-
-	return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
-}
-
-static bool is_an_input(const struct input_options *input, const char *path)
-{
-	char real[PATH_MAX];
-	struct stat status;
-
-	if (stat(path, &status) || !S_ISREG(status.st_mode) || !realpath(path, real))
-		return false;
-
-	bool named_as_trace = fnmatch("*.json?(.gz)", real, FNM_EXTMATCH) == 0;
-	const char *directory = dirname(real);
-
-	for (size_t i = 0; i < input->path_count; i++) {
-		const char *trace =
-			strcmp(input->paths[i], "-") == 0 ? "/dev/stdin" : input->paths[i];
-
-		if (is_same_file(trace, path) || (named_as_trace && is_same_file(trace, directory)))
-			return true;
-	}
-	return false;
 }
 
 static void check_options(const struct argp_state *state, const struct options *options)

@@ -171,7 +171,7 @@ static const char *follow(struct recording *recording, struct error *error)
 		if (stop_asked)
 			return "signal";
 		if (elapsed_ns >= limit_ns)
-			return "duration";
+			return REASON_DURATION;
 		if (recording->child && child_has_ended(recording->child))
 			return "exit";
 		if (!is_saving(recording, WNOHANG) && save_asked &&

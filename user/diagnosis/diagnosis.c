@@ -26,8 +26,8 @@ static void note_gaps(struct diagnosis *diagnosis)
 	size_t cut = 0, lossy = 0, ambiguous = 0;
 
 	vector_for_each(&diagnosis->ledger.traces, trace) {
-		cut += !(*trace)->ended && !(*trace)->part;
-		lossy += (*trace)->lossy && !(*trace)->part;
+		cut += !(*trace)->ended;
+		lossy += (*trace)->lossy;
 	}
 	vector_for_each(&diagnosis->ledger.comms, comm)
 		ambiguous += (*comm)->is_ambiguous;

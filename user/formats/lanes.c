@@ -252,6 +252,11 @@ uint32_t lanes_place(struct lanes *lanes, const struct span *span, char name[LAN
 	return vector_push(&alike->lanes, { take_tid(lanes, wanted), span->end_ns })->tid;
 }
 
+uint32_t lanes_adopt(struct lanes *lanes, uint32_t process, uint64_t tid)
+{
+	return take_tid(lanes, process % PROCESSES * PROCESS_TIDS + (tid % PROCESS_TIDS ?: 1));
+}
+
 static void release_bundle(void *value)
 {
 	struct bundle *alike = value;

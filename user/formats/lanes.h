@@ -16,6 +16,9 @@ struct lanes lanes_new(void);
 /* Returns the lane's tid. `name` is set to its name if the lane is new, and to "" otherwise. */
 uint32_t lanes_place(struct lanes *lanes, const struct span *span, char name[LANE_NAME_BYTES]);
 
+/* For a lane of another trace: a new tid, in the same order among its process's. */
+uint32_t lanes_adopt(struct lanes *lanes, uint32_t process, uint64_t tid);
+
 void lanes_free(struct lanes *lanes);
 
 #endif

@@ -1,14 +1,11 @@
 #include "formats/shelf.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
+#include "formats/scratch.h"
 #include "formats/trace_schema.h"
-#include "util/caller.h"
 
 /* After it come the numbers that are known, and then the texts, each with its NUL. */
 struct header {
@@ -21,35 +18,10 @@ struct header {
 
 _Static_assert(SPAN_FLAGS <= 16, "a header must hold a span's flags");
 
-static const char *directory(void)
-{
-	const char *wanted = getenv("TMPDIR");
-
-	return wanted && *wanted ? wanted : "/tmp";
-}
-
-static bool shelf_fail(int cause, struct error *error)
-{
-	return fail(error, "cannot keep a temporary file in %s: %s; give another place in TMPDIR",
-		    directory(), strerror(cause));
-}
-
 bool shelf_open(struct shelf *shelf, struct error *error)
 {
-	char path[PATH_MAX];
-
-	snprintf(path, sizeof(path), "%s/commbpf-XXXXXX", directory());
-	caller_become();
-
-	int fd = mkostemp(path, O_CLOEXEC);
-
-	if (fd >= 0)
-		unlink(path);
-	caller_return();
-	if (fd < 0)
-		return shelf_fail(errno, error);
-	*shelf = (struct shelf){ .file = must(fdopen(fd, "w")) };
-	return true;
+	*shelf = (struct shelf){ .file = scratch_open(error) };
+	return shelf->file;
 }
 
 static void put(struct shelf *shelf, const void *data, size_t bytes)
@@ -99,14 +71,14 @@ void shelf_put_log(struct shelf *shelf, const struct trace_log *log)
 bool shelf_seal(struct shelf *shelf, struct error *error)
 {
 	if (shelf->failure || fflush(shelf->file))
-		return shelf_fail(shelf->failure ?: errno, error);
+		return scratch_fail(shelf->failure ?: errno, error);
 	if (!shelf->bytes)
 		return true;
 
 	void *mapped = mmap(NULL, shelf->bytes, PROT_READ, MAP_SHARED, fileno(shelf->file), 0);
 
 	if (mapped == MAP_FAILED)
-		return shelf_fail(errno, error);
+		return scratch_fail(errno, error);
 	shelf->mapped = mapped;
 	return true;
 }

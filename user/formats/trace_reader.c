@@ -16,9 +16,6 @@
 #include "util/table.h"
 #include "util/text.h"
 
-/* Small enough that a time and a duration can be added. */
-#define LONGEST_NS (INT64_MAX / 2)
-
 /* clang-format off */
 #define OTHER_FIELDS(X) \
 	X(PHASE, "ph", false) X(NAME, "name", false) X(CATEGORY, "cat", false) \
@@ -36,6 +33,9 @@
 	X(OBJECT, "object", true) X(OFFSET, "offset", true) \
 	X(LEVEL, "level", true) X(SUBSYSTEM, "subsystem", true) X(SOURCE, "source", true) \
 	X(STUCK_AFTER, "stuck_after_us", true) X(FROM_MEMORY, "from_memory", true) \
+	X(INPUT, "input", true) X(INPUTS, "inputs", true) X(REFERENCE, "clock_reference", true) \
+	X(CLOCK_OFFSET, "clock_offset_us", true) X(CLOCK_DRIFT, "clock_drift_ppm", true) \
+	X(CLOCK_ERROR, "clock_error_us", true) \
 	X(JOB, "job", true) X(WORLD_SIZE, "world_size", true) X(SUBJECT, "subject", true) \
 	X(COMPLETE, "complete", true) X(MOVED, "moved", true) X(STALLED, "stalled_us", true) \
 	X(ONE_HOST, "one_host", true)
@@ -54,14 +54,29 @@ enum field {
 };
 /* clang-format on */
 
+struct stored_process {
+	uint32_t number, clock;
+};
+
+/* A merged trace is delivered as the traces that went into it. The first has the file's clock. */
+struct merged_input {
+	struct trace_end end; /* with no reason if it was cut short */
+	char reason[WORD_BYTES];
+};
+
 struct reader {
 	struct sink sink;
+	const struct trace_copier *copier; /* or NULL */
 	struct json_field fields[FIELDS];
 	size_t field_count;
 	enum field state_numbers[STATE_NUMBERS], state_texts[STATE_TEXTS];
-	struct table processes; /* the new numbers of the current trace's */
-	uint32_t process_count, trace_count;
-	bool started;
+	uint32_t process_count, clock_count;
+
+	/* Of the current trace: */
+	struct table processes, inputs;
+	uint32_t clock;
+	struct trace_start start;
+	bool started, merge_ended;
 
 	/* The getters below note the event's first bad field here, and go on. */
 	const struct json_field *bad_field;
@@ -140,14 +155,32 @@ static bool get_flag(struct reader *reader, enum field index)
 	return type == JSON_TRUE;
 }
 
-static uint32_t get_process(struct reader *reader)
+static struct stored_process *get_stored_process(struct reader *reader)
 {
 	uint64_t stored = get_integer(reader, PROCESS, 0, UINT32_MAX);
-	uint32_t *number = table_obtain(&reader->processes, &stored, sizeof(*number));
+	struct stored_process *process =
+		table_obtain(&reader->processes, &stored, sizeof(*process));
 
-	if (!*number)
-		*number = ++reader->process_count;
-	return *number;
+	if (!process->number)
+		*process = (struct stored_process){ ++reader->process_count, reader->clock };
+	return process;
+}
+
+static uint32_t get_process(struct reader *reader)
+{
+	return get_stored_process(reader)->number;
+}
+
+static struct merged_input *get_input(struct reader *reader, enum field index)
+{
+	uint64_t number = get_integer(reader, index, 1, UINT32_MAX);
+	struct merged_input *input = table_get(&reader->inputs, &number);
+
+	if (!input) {
+		input = table_obtain(&reader->inputs, &number, sizeof(*input));
+		input->end.clock = number == 1 ? reader->clock : ++reader->clock_count;
+	}
+	return input;
 }
 
 /* Returns `count` if it is not there. */
@@ -187,14 +220,17 @@ static void read_span(struct reader *reader)
 {
 	struct span span = {
 		.category = index_of(text_of(reader, CATEGORY), category_names, SPAN_CATEGORIES),
-		.clock = reader->trace_count,
 		.name = text_of(reader, NAME),
 	};
 
 	/* Anything else is another tool's, or a later commbpf's. */
 	if (span.category == SPAN_CATEGORIES || !has(reader, WORDS + SPAN_LIB))
 		return;
-	span.process = get_process(reader);
+
+	const struct stored_process *process = get_stored_process(reader);
+
+	span.process = process->number;
+	span.clock = process->clock;
 	span.start_ns = get_time_ns(reader, TIME);
 	span.end_ns = span.start_ns + get_time_ns(reader, DURATION);
 	span.shape = has(reader, SHAPE) ? text_of(reader, SHAPE) : NULL;
@@ -216,7 +252,7 @@ static bool read_start(struct reader *reader, struct error *error)
 		.monotonic_ns = strtoll(text_of(reader, MONOTONIC), NULL, 10),
 		.detail = index_of(text_of(reader, DETAIL), detail_names, DETAILS),
 		.stuck_after_ns = has(reader, STUCK_AFTER) ? get_time_ns(reader, STUCK_AFTER) : 0,
-		.clock = reader->trace_count,
+		.clock = reader->clock,
 	};
 
 	if (format > TRACE_FORMAT)
@@ -224,21 +260,54 @@ static bool read_start(struct reader *reader, struct error *error)
 			    "is in format %d, and this commbpf reads up to %d; use a newer one",
 			    format, TRACE_FORMAT);
 	reader->started = true;
+	reader->start = start;
 	deliver(reader, (struct event){ EVENT_START, .start = &start });
 	return true;
 }
 
+/* With three decimals, as a time has. */
+static double get_signed(struct reader *reader, enum field index, double most)
+{
+	int64_t thousandths = 0;
+
+	if (has(reader, index) &&
+	    (!json_to_ns(&reader->fields[index], &thousandths) || llabs(thousandths) > 1000 * most))
+		return reject(reader, &reader->fields[index], "a number in range");
+	return thousandths / 1000.0;
+}
+
+static struct clock_correction get_correction(struct reader *reader)
+{
+	const double most_ppm = 1e5;
+	bool has_reference = has(reader, REFERENCE);
+
+	return (struct clock_correction){
+		.offset_ns = 1000 * get_signed(reader, CLOCK_OFFSET, LONGEST_NS / 1e3),
+		.drift = get_signed(reader, CLOCK_DRIFT, most_ppm) / 1e6,
+		.has_reference = has_reference,
+		.reference = has_reference ? get_input(reader, REFERENCE)->end.clock : 0,
+		.error_ns = has_reference ? get_time_ns(reader, CLOCK_ERROR) : 0,
+	};
+}
+
 static void read_process(struct reader *reader)
 {
+	struct stored_process *stored = get_stored_process(reader);
+
+	if (has(reader, INPUT))
+		stored->clock = get_input(reader, INPUT)->end.clock;
+
 	struct trace_process process = {
-		.number = get_process(reader),
+		.number = stored->number,
 		.pid = get_integer(reader, PID, 0, INT_MAX),
 		.world_rank = get_optional(reader, WORLD_RANK, INT_MAX, UNKNOWN),
 		.world_size = get_optional(reader, WORLD_SIZE, INT_MAX, UNKNOWN),
 		.job = has(reader, JOB) ? get_hex(reader, JOB) : 0,
 		.host = text_of(reader, HOST),
 		.command = text_of(reader, COMMAND),
-		.clock = reader->trace_count,
+		.clock = stored->clock,
+		.stored_number = get_integer(reader, PROCESS, 0, UINT32_MAX),
+		.correction = get_correction(reader),
 	};
 
 	deliver(reader, (struct event){ EVENT_PROCESS, .process = &process });
@@ -371,22 +440,56 @@ static void read_state(struct reader *reader)
 	deliver(reader, (struct event){ EVENT_STATE, .state = &state });
 }
 
-static void read_end(struct reader *reader)
+static struct trace_end get_end(struct reader *reader, enum field time, uint32_t clock)
 {
-	enum { MOST_LOST_BITS = 53 };
-	int64_t most = INT64_C(1) << MOST_LOST_BITS;
+	int64_t most = TRACE_MOST_COUNT;
 	struct trace_end end = {
 		.from_ns = has(reader, FROM) ? get_time_ns(reader, FROM) : 0,
-		.time_ns = get_time_ns(reader, TIME),
+		.time_ns = get_time_ns(reader, time),
 		.reason = text_of(reader, REASON),
 		.records = get_optional(reader, RECORDS, most, 0),
 		.lost = get_integer(reader, LOST, 0, most),
-		.clock = reader->trace_count,
+		.clock = clock,
 	};
 
 	for (size_t cause = 0; cause < LOSSES; cause++)
 		end.lost_by_cause[cause] = get_optional(reader, LOSS_CAUSES + cause, most, 0);
-	deliver(reader, (struct event){ EVENT_END, .end = &end });
+	return end;
+}
+
+static void read_end(struct reader *reader)
+{
+	struct trace_end end = get_end(reader, TIME, reader->clock);
+
+	if (has(reader, INPUTS))
+		reader->merge_ended = true;
+	else
+		deliver(reader, (struct event){ EVENT_END, .end = &end });
+}
+
+static void read_input(struct reader *reader)
+{
+	struct merged_input *input = get_input(reader, INPUT);
+
+	if (!has(reader, REASON))
+		return;
+	input->end = get_end(reader, UNTIL, input->end.clock);
+	input->end.began_ns = get_time_ns(reader, TIME);
+	input->end.reason =
+		text_copy(input->reason, WORD_BYTES, input->end.reason, strlen(input->end.reason));
+}
+
+static void deliver_inputs(struct reader *reader)
+{
+	const struct merged_input *input;
+
+	table_for_each(&reader->inputs, input) {
+		reader->start.clock = input->end.clock;
+		if (input->end.clock != reader->clock)
+			deliver(reader, (struct event){ EVENT_START, .start = &reader->start });
+		if (input->end.reason && reader->merge_ended)
+			deliver(reader, (struct event){ EVENT_END, .end = &input->end });
+	}
 }
 
 static bool on_event(void *context, struct error *error)
@@ -414,6 +517,8 @@ static bool on_event(void *context, struct error *error)
 		read_comm(reader);
 	else if (strcmp(instant, TRACE_STATE) == 0)
 		read_state(reader);
+	else if (strcmp(instant, TRACE_INPUT) == 0)
+		read_input(reader);
 	else if (strcmp(instant, TRACE_END) == 0)
 		read_end(reader);
 	else if (strcmp(instant, TRACE_START) == 0 && !read_start(reader, error))
@@ -421,6 +526,8 @@ static bool on_event(void *context, struct error *error)
 
 	const struct json_field *bad = reader->bad_field;
 
+	if (reader->copier)
+		reader->copier->on_event(reader->sink.context);
 	return !bad || fail(error, "%s%s of this %.40s should be %s",
 			    bad->place == JSON_IN_ARGS ? "args." : "", bad->key,
 			    text_of(reader, NAME), reader->expected);
@@ -431,8 +538,13 @@ static bool on_trace_end(void *context, bool whole, struct error *error)
 	struct reader *reader = context;
 	bool started = reader->started;
 
-	reader->started = false;
-	reader->trace_count++;
+	if (started)
+		deliver_inputs(reader);
+	if (reader->copier)
+		reader->copier->on_trace_end(reader->sink.context, reader->clock);
+	reader->started = reader->merge_ended = false;
+	reader->clock = ++reader->clock_count;
+	table_clear(&reader->inputs, free);
 	table_clear(&reader->processes, free);
 	return started ||
 	       fail(error, whole ? "is not a commbpf trace: it has no " TRACE_START " event"
@@ -442,8 +554,12 @@ static bool on_trace_end(void *context, bool whole, struct error *error)
 /* Closes `fd`, which is -1 if the file could not be opened. */
 static bool read_file(struct reader *reader, int fd, const char *name, struct error *error)
 {
-	struct json_consumer consumer = { reader->fields, reader->field_count, reader, on_event,
-					  .on_trace_end = on_trace_end };
+	struct json_consumer consumer = { reader->fields,
+					  reader->field_count,
+					  reader,
+					  on_event,
+					  .on_trace_end = on_trace_end,
+					  .copy = reader->copier ? reader->copier->copy : NULL };
 
 	if (fd < 0)
 		return fail(error, "cannot open %s: %s", name, strerror(errno));
@@ -467,8 +583,9 @@ static bool read_entry(struct reader *reader, const char *path, struct error *er
 		return true;
 	say("%s is empty, and counts as a trace that was cut short", path);
 
-	struct trace_start start = { .detail = DETAILS, .clock = reader->trace_count++ };
+	struct trace_start start = { .detail = DETAILS, .clock = reader->clock };
 
+	reader->clock = ++reader->clock_count;
 	deliver(reader, (struct event){ EVENT_START, .start = &start });
 	return true;
 }
@@ -528,13 +645,15 @@ static void want_state(struct reader *reader)
 		reader->state_texts[i] = share_or_want(reader, state_text_keys[i].name);
 }
 
-bool trace_read(char *const *paths, size_t count, struct sink sink, struct error *error)
+bool trace_read_copying(char *const *paths, size_t count, struct sink sink,
+			const struct trace_copier *copier, struct error *error)
 {
 	struct reader *reader = NEW(struct reader);
 	bool read = true;
 
 	reader->sink = sink;
-	reader->processes = TABLE_OF(uint64_t);
+	reader->copier = copier;
+	reader->processes = reader->inputs = TABLE_OF(uint64_t);
 #define X(name, key, in_args) want(reader, name, key, in_args);
 	OTHER_FIELDS(X)
 #undef X
@@ -551,6 +670,12 @@ bool trace_read(char *const *paths, size_t count, struct sink sink, struct error
 	for (size_t i = 0; i < count && read; i++)
 		read = read_path(reader, paths[i], error);
 	table_clear(&reader->processes, free);
+	table_clear(&reader->inputs, free);
 	free(reader);
 	return read;
+}
+
+bool trace_read(char *const *paths, size_t count, struct sink sink, struct error *error)
+{
+	return trace_read_copying(paths, count, sink, NULL, error);
 }

@@ -6,6 +6,13 @@
 
 enum { TRACE_FORMAT = 1 };
 
+/* Small enough that a time and a duration can be added. */
+#define LONGEST_NS (INT64_MAX / 2)
+
+/* Every JSON reader holds this exactly. */
+#define TRACE_MOST_COUNT (UINT64_C(1) << 53)
+
+#define TRACE_PREFIX "commbpf."
 #define TRACE_START "commbpf.start"
 #define TRACE_PROCESS "commbpf.process"
 #define TRACE_ATTACH "commbpf.attach"
@@ -15,6 +22,8 @@ enum { TRACE_FORMAT = 1 };
 #define TRACE_STATE "commbpf.state"
 #define TRACE_WINDOW "commbpf.window"
 #define TRACE_END "commbpf.end"
+#define TRACE_INPUT "commbpf.input"
+#define TRACE_PROFILE "commbpf.profile"
 #define LOG_CATEGORY "log"
 
 enum encoding { AS_INTEGER, AS_HEX_STRING, AS_MICROSECONDS };

@@ -97,7 +97,8 @@ static void write_start(const struct trace_writer *writer, const struct trace_st
 	json_text(json, "epoch_ns", digits);
 	snprintf(digits, sizeof(digits), "%" PRId64, start->monotonic_ns);
 	json_text(json, "monotonic_ns", digits);
-	json_text(json, "detail", detail_names[start->detail]);
+	if (start->detail < DETAILS)
+		json_text(json, "detail", detail_names[start->detail]);
 	if (start->stuck_after_ns)
 		json_time(json, "stuck_after_us", start->stuck_after_ns);
 	close_event(writer, json, false);
@@ -266,13 +267,8 @@ static void write_log(struct trace_writer *writer, const struct trace_log *log)
 	writer->latest_ns = MAX(writer->latest_ns, log->time_ns);
 }
 
-static void write_end(const struct trace_writer *writer, const struct trace_end *end)
+static void put_end(yajl_gen json, const struct trace_end *end)
 {
-	write_window(writer,
-		     &(struct trace_window){ .from_ns = end->from_ns, .until_ns = end->time_ns });
-
-	yajl_gen json = open_event(writer, "i", TRACE_END, 0, 0, end->time_ns);
-
 	if (end->from_ns)
 		json_time(json, "from_us", end->from_ns);
 	json_text(json, "reason", end->reason);
@@ -280,7 +276,45 @@ static void write_end(const struct trace_writer *writer, const struct trace_end 
 	json_integer(json, "lost", end->lost);
 	for (size_t cause = 0; cause < LOSSES; cause++)
 		json_integer(json, loss_names[cause], end->lost_by_cause[cause]);
+}
+
+static void write_end(const struct trace_writer *writer, const struct trace_end *end)
+{
+	write_window(writer,
+		     &(struct trace_window){ .from_ns = end->from_ns, .until_ns = end->time_ns });
+
+	yajl_gen json = open_event(writer, "i", TRACE_END, 0, 0, end->time_ns);
+
+	put_end(json, end);
+	if (end->inputs) {
+		json_integer(json, "inputs", end->inputs);
+		json_integer(json, "cut_short", end->cut_short);
+	}
 	close_event(writer, json, true);
+}
+
+void trace_write_input(const struct trace_writer *writer, size_t number,
+		       const struct trace_end *end)
+{
+	yajl_gen json = open_event(writer, "i", TRACE_INPUT, 0, 0, end->began_ns);
+
+	json_integer(json, "input", number);
+	if (end->reason) {
+		json_time(json, "until_us", end->time_ns);
+		put_end(json, end);
+	}
+	close_event(writer, json, false);
+}
+
+void trace_write_profile(const struct trace_writer *writer, uint32_t process, uint32_t beside,
+			 const char *label)
+{
+	yajl_gen json = open_event(writer, "i", TRACE_PROFILE, process, 0, 0);
+
+	if (beside)
+		json_integer(json, "beside", beside);
+	close_event(writer, json, false);
+	write_label(writer, "process", process, 0, label);
 }
 
 /*
@@ -288,7 +322,7 @@ static void write_end(const struct trace_writer *writer, const struct trace_end 
  * bypass yajl and printf. Each of these returns the end of what it wrote.
  */
 
-static char *put_integer(char *at, int64_t value)
+char *trace_put_integer(char *at, int64_t value)
 {
 	uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
 	char digits[20], *first = digits + sizeof(digits);
@@ -301,11 +335,11 @@ static char *put_integer(char *at, int64_t value)
 	return mempcpy(at, first, digits + sizeof(digits) - first);
 }
 
-static char *put_time(char *at, int64_t ns)
+char *trace_put_time(char *at, int64_t ns)
 {
 	ns = MAX(ns, 0);
-	at = put_integer(at, ns / 1000);
-	put_integer(at, 1000 + ns % 1000);
+	at = trace_put_integer(at, ns / 1000);
+	trace_put_integer(at, 1000 + ns % 1000);
 	*at = '.';
 	return at + 4;
 }
@@ -344,9 +378,9 @@ static char *put_arguments(char *at, const struct span *span)
 		int64_t value = span->numbers[__builtin_ctz(left)];
 
 		at = put_key(at, key->name);
-		at = key->encoding == AS_INTEGER      ? put_integer(at, value)
+		at = key->encoding == AS_INTEGER      ? trace_put_integer(at, value)
 		     : key->encoding == AS_HEX_STRING ? put_hex_string(at, value, 16)
-						      : put_time(at, value);
+						      : trace_put_time(at, value);
 		*at++ = ',';
 	}
 	for (size_t word = 0; word < SPAN_WORDS; word++)
@@ -387,10 +421,10 @@ static void write_span(struct trace_writer *writer, const struct span *span)
 		write_label(writer, "thread", span->process, tid, lane_name);
 	at = stpcpy(stpcpy(at, "{\"ph\":\"X\",\"cat\":\""), category_names[span->category]);
 	at = put_string(stpcpy(at, "\",\"name\":"), span->name, NAME_BYTES);
-	at = put_integer(stpcpy(at, ",\"pid\":"), span->process);
-	at = put_integer(stpcpy(at, ",\"tid\":"), tid);
-	at = put_time(stpcpy(at, ",\"ts\":"), span->start_ns);
-	at = put_time(stpcpy(at, ",\"dur\":"), span->end_ns - span->start_ns);
+	at = trace_put_integer(stpcpy(at, ",\"pid\":"), span->process);
+	at = trace_put_integer(stpcpy(at, ",\"tid\":"), tid);
+	at = trace_put_time(stpcpy(at, ",\"ts\":"), span->start_ns);
+	at = trace_put_time(stpcpy(at, ",\"dur\":"), span->end_ns - span->start_ns);
 	at = put_flow(at, span);
 	at = put_arguments(stpcpy(at, ",\"args\":{"), span);
 	at = stpcpy(at, "}},\n");

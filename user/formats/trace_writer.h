@@ -21,6 +21,20 @@ struct trace_writer trace_writer_new(FILE *out);
 /* A sink's function; `writer` is a `struct trace_writer`. The start comes first, the end last. */
 void trace_writer_add(void *writer, struct event event);
 
+/* For a merged trace. An `end` with no reason is that of an input that was cut short. */
+void trace_write_input(const struct trace_writer *writer, size_t number,
+		       const struct trace_end *end);
+
+/* Introduces a process of another tool's trace. `beside` is the one that it is about, or 0. */
+void trace_write_profile(const struct trace_writer *writer, uint32_t process, uint32_t beside,
+			 const char *label);
+
+enum { TRACE_NUMBER_BYTES = 24 };
+
+/* These are faster than printf. They write no NUL, and return the end of what they wrote. */
+char *trace_put_integer(char *at, int64_t value);
+char *trace_put_time(char *at, int64_t ns);
+
 /* Adds the keys of a state's `args` to an open object. */
 void trace_put_state(yajl_gen json, const struct trace_state *state);
 

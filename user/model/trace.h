@@ -19,6 +19,7 @@ enum detail { DETAIL_COLL, DETAIL_PROXY, DETAIL_STEP, DETAILS };
 
 /* A probe was removed because it fired without progress. */
 #define REASON_RUNAWAY "runaway"
+#define REASON_DURATION "duration"
 #define REASON_MAX_SIZE "max_size"
 
 extern const char *const detail_names[DETAILS];
@@ -35,6 +36,15 @@ struct trace_library {
 	const char *name, *version, *path;
 };
 
+/* What a merge did to a process's times. A zeroed one is none. */
+struct clock_correction {
+	/* At time t, its host's wall clock was ahead by the offset, and the drift times t. */
+	double offset_ns, drift;
+	bool has_reference; /* or else it rests on wall clocks alone */
+	uint32_t reference; /* a clock, against which its times can still be off by this: */
+	int64_t error_ns;
+};
+
 struct trace_process {
 	uint32_t number;
 	int64_t time_ns;
@@ -45,12 +55,9 @@ struct trace_process {
 	const char *host, *command;
 	const struct trace_library *libraries;
 	size_t library_count;
-	uint32_t clock; /* as in its spans */
-
-	/* After a merge: which input it came from, and how far off its times can still be. */
-	uint32_t part;
-	bool is_corrected;
-	int64_t clock_error_ns;
+	uint32_t clock;		/* as in its spans */
+	uint32_t stored_number; /* its `pid` in the file that it was read from */
+	struct clock_correction correction;
 };
 
 /* The probes for one library have become live in a process. */
@@ -183,7 +190,9 @@ struct trace_end {
 	const char *reason;
 	uint64_t records, lost; /* together, all that the probes made */
 	uint64_t lost_by_cause[LOSSES];
-	uint32_t clock; /* as in its spans */
+	uint32_t clock;		  /* as in its spans */
+	int64_t began_ns;	  /* of a merge's input; otherwise 0 */
+	size_t inputs, cut_short; /* only for writing a merged trace */
 };
 
 enum event_kind {
