@@ -288,6 +288,16 @@ def test_a_profile_of_no_traced_process_says_so(saved, save, merge):
     assert "does not overlap" in merge(*saved(node(0)), "--with", f"0={early}")[1]
 
 
+def test_a_profiles_spans_move_to_further_lanes_only_where_they_cross(saved, save, merge):
+    times = [(0, 10), (2, 3), (4, 9), (5, 20), (6, 2), (13, 1)]
+    usual = {"ph": "X", "name": "op", "pid": "CPU", "tid": 0}
+    events = [usual | {"ts": EPOCH_NS // 1000 + ts, "dur": dur} for ts, dur in times]
+    path, _ = merge(*saved(node(0)), "--with", save(json.dumps(events)))
+    names = {event["tid"]: event["args"].get("name") for event in events_of(path, "M")[::-1]}
+    lanes = [names[event["tid"]] for event in events_of(path, "X") if event["name"] == "op"]
+    assert lanes == ["thread 0" + more for more in ("", "", " #2", " #3", "", "")]
+
+
 def clockless(events, first=10, last=30):
     """What a PyTorch without Kineto would have written of these steps."""
     spans = [e for e in events if e["ph"] == "X" and first <= e["args"]["seq"] < last]

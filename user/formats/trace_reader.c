@@ -282,7 +282,7 @@ static struct clock_correction get_correction(struct reader *reader)
 	bool has_reference = has(reader, REFERENCE);
 
 	return (struct clock_correction){
-		.offset_ns = 1000 * get_signed(reader, CLOCK_OFFSET, LONGEST_NS / 1e3),
+		.offset_ns = 1000 * get_signed(reader, CLOCK_OFFSET, (double)LONGEST_NS / 1e3),
 		.drift = get_signed(reader, CLOCK_DRIFT, most_ppm) / 1e6,
 		.has_reference = has_reference,
 		.reference = has_reference ? get_input(reader, REFERENCE)->end.clock : 0,

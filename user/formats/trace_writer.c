@@ -306,6 +306,12 @@ void trace_write_input(const struct trace_writer *writer, size_t number,
 	close_event(writer, json, false);
 }
 
+void trace_write_lane(const struct trace_writer *writer, uint32_t process, uint32_t tid,
+		      const char *label)
+{
+	write_label(writer, "thread", process, tid, label);
+}
+
 void trace_write_profile(const struct trace_writer *writer, uint32_t process, uint32_t beside,
 			 const char *label)
 {

@@ -25,6 +25,9 @@ void trace_writer_add(void *writer, struct event event);
 void trace_write_input(const struct trace_writer *writer, size_t number,
 		       const struct trace_end *end);
 
+void trace_write_lane(const struct trace_writer *writer, uint32_t process, uint32_t tid,
+		      const char *label);
+
 /* Introduces a process of another tool's trace. `beside` is the one that it is about, or 0. */
 void trace_write_profile(const struct trace_writer *writer, uint32_t process, uint32_t beside,
 			 const char *label);

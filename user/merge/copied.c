@@ -17,7 +17,7 @@ uint64_t copied_key(const struct json_field *field)
 {
 	int64_t number;
 
-	return json_to_integer(field, &number) ? (uint64_t)number : hash_text(field->text);
+	return json_to_integer(field, &number) ? (uint64_t)number : hash_text(json_to_text(field));
 }
 
 static enum copied_kind kind_of(const struct pass *pass)
@@ -55,14 +55,18 @@ static bool on_event(void *context, struct error *error)
 	event->has_time = json_to_ns(&event->fields[TIME], &event->time_ns);
 	if (event->owner)
 		pass->visit(pass->context, event);
+	event->spans_before += strcmp(event->fields[PHASE].text, "X") == 0;
 	return true;
 }
 
 static bool on_source_end(void *context, bool whole, struct error *error)
 {
+	struct copied *event = &((struct pass *)context)->event;
+
 	(void)whole;
 	(void)error;
-	((struct pass *)context)->event.source++;
+	event->source++;
+	event->spans_before = 0;
 	return true;
 }
 

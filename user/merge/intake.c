@@ -106,6 +106,8 @@ void merge_free(struct merge *merge)
 	table_clear(&merge->kept, free);
 	vector_for_each(&merge->profiles, profile) {
 		free((*profile)->calls.items);
+		free((*profile)->spans.items);
+		free((*profile)->lanes);
 		free(*profile);
 	}
 	free(merge->inputs.items);

@@ -36,6 +36,12 @@ struct profiled_call {
 	const char *op; /* from ledger_word() */
 };
 
+struct profiled_span {
+	uint64_t pid, tid;
+	int64_t start_ns, end_ns;
+	size_t order;
+};
+
 /* A trace of torch.profiler's. What it does not say is UNKNOWN or "". */
 struct profile {
 	const char *path;
@@ -45,6 +51,8 @@ struct profile {
 	long double base_ns; /* adding it to a time gives the wall clock's */
 	int64_t first_ns, last_ns;
 	VECTOR(struct profiled_call) calls;
+	VECTOR(struct profiled_span) spans;
+	uint8_t *lanes; /* for each span in the file's order: 0, or which further one it moves to */
 
 	/* Once it is placed: */
 	const struct ledger_process *process; /* or NULL */

@@ -15,7 +15,7 @@
 /* No clock that was set is before 2001, and no profile lasts for 31 years. */
 #define LEAST_WALL_NS (1000000000 * NS_PER_S)
 
-enum { BASE = TIME + 1, RANK, HOST, PROFILE_FIELDS };
+enum { BASE = DURATION + 1, RANK, HOST, PROFILE_FIELDS };
 
 struct reader {
 	struct merge *merge;
@@ -58,7 +58,7 @@ static bool on_event(void *context, struct error *error)
 	const char *name = json_to_text(&reader->fields[NAME]), *op = op_of(name);
 	const char *phase = json_to_text(&reader->fields[PHASE]);
 	const char *category = json_to_text(&reader->fields[CATEGORY]);
-	int64_t time_ns, pid;
+	int64_t time_ns, length_ns, pid;
 
 	if (strcmp(phase, "i") == 0 && strncmp(name, TRACE_PREFIX, strlen(TRACE_PREFIX)) == 0)
 		return fail(error, "is a commbpf trace; give it without --with");
@@ -67,6 +67,11 @@ static bool on_event(void *context, struct error *error)
 		return true;
 	if (!json_to_ns(&reader->fields[TIME], &time_ns) || llabs(time_ns) > LONGEST_NS)
 		return fail(error, "ts of this %.40s should be a time in microseconds", name);
+	json_to_ns(&reader->fields[DURATION], &length_ns);
+	vector_push(&profile->spans,
+		    { copied_key(&reader->fields[PROCESS]), copied_key(&reader->fields[THREAD]),
+		      time_ns, time_ns + MAX(0, MIN(length_ns, LONGEST_NS)),
+		      profile->spans.count });
 	profile->first_ns = MIN(profile->first_ns, time_ns);
 	profile->last_ns = MAX(profile->last_ns, time_ns);
 	if (is_on_host(category) && json_to_integer(&reader->fields[PROCESS], &pid))
@@ -110,19 +115,22 @@ static bool read_wrapper(const struct reader *reader, struct error *error)
 bool merge_read_profile(struct merge *merge, const char *path, int64_t rank, struct error *error)
 {
 	struct profile *profile = *vector_push(&merge->profiles, NEW(struct profile));
-	struct reader reader = { merge,
-				 profile,
-				 {
-					 [PHASE] = { "ph" },
-					 [NAME] = { "name" },
-					 [CATEGORY] = { "cat" },
-					 [PROCESS] = { "pid" },
-					 [THREAD] = { "tid" },
-					 [TIME] = { "ts" },
-					 [BASE] = { "baseTimeNanoseconds", JSON_IN_WRAPPER },
-					 [RANK] = { "rank", JSON_IN_WRAPPER, "distributedInfo" },
-					 [HOST] = { "host_name", JSON_IN_WRAPPER },
-				 } };
+	struct reader reader = {
+		merge,
+		profile,
+		{
+			[PHASE] = { .key = "ph" },
+			[NAME] = { .key = "name" },
+			[CATEGORY] = { .key = "cat" },
+			[PROCESS] = { .key = "pid" },
+			[THREAD] = { .key = "tid" },
+			[TIME] = { .key = "ts" },
+			[DURATION] = { .key = "dur" },
+			[BASE] = { .key = "baseTimeNanoseconds", JSON_IN_WRAPPER },
+			[RANK] = { .key = "rank", JSON_IN_WRAPPER, "distributedInfo" },
+			[HOST] = { .key = "host_name", JSON_IN_WRAPPER },
+		}
+	};
 	struct json_consumer consumer = { reader.fields, PROFILE_FIELDS, &reader,
 					  on_event,	 on_end,	 .copy = &merge->copy };
 	int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
@@ -134,6 +142,7 @@ bool merge_read_profile(struct merge *merge, const char *path, int64_t rank, str
 		return fail(error, "cannot open %s: %s", path, strerror(errno));
 	if (!json_read_events(fd, &consumer, error) || !read_wrapper(&reader, error))
 		return fail(error, "%s: %s", path, error->text);
+	profile_find_lanes(profile);
 	intake_end_source(merge, (struct source){ .profile = profile });
 	return true;
 }

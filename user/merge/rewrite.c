@@ -83,6 +83,19 @@ static void stretch(struct rewriter *rewriter, enum copied_field field)
 				 retime(rewriter->retiming, from_ns));
 }
 
+/* PyTorch names only some, and a viewer would show the new tid for the others. */
+static void name_lane(struct rewriter *rewriter, uint32_t tid, int further)
+{
+	const struct copied *event = rewriter->event;
+	char name[JSON_TEXT_BYTES + 32];
+
+	if (!rewriter->merge->sources.items[event->source].profile || event->kind == COPIED_LABEL)
+		return;
+	snprintf(name, sizeof(name), "thread %s%s%.0d", event->fields[THREAD].text,
+		 further ? " #" : "", further ? further + 1 : 0);
+	trace_write_lane(&rewriter->writer, event->owner->number, tid, name);
+}
+
 static void renumber_lane(struct rewriter *rewriter)
 {
 	const struct copied *event = rewriter->event;
@@ -90,7 +103,11 @@ static void renumber_lane(struct rewriter *rewriter)
 	if (!has(rewriter, THREAD))
 		return;
 
-	uint64_t key[] = { event->owner->order, copied_key(&event->fields[THREAD]) };
+	const struct profile *profile = rewriter->merge->sources.items[event->source].profile;
+	int further = profile && strcmp(event->fields[PHASE].text, "X") == 0
+			      ? profile->lanes[event->spans_before]
+			      : 0;
+	uint64_t key[] = { event->owner->order, copied_key(&event->fields[THREAD]), further };
 	uintptr_t tid = (uintptr_t)table_get(&rewriter->lanes, key);
 
 	/* An instant of a whole process is on no lane, but a GPU has a stream 0. */
@@ -100,6 +117,7 @@ static void renumber_lane(struct rewriter *rewriter)
 	if (!tid) {
 		tid = lanes_adopt(&rewriter->writer.lanes, event->owner->number, key[1]);
 		table_put(&rewriter->lanes, key, (void *)tid);
+		name_lane(rewriter, tid, further);
 	}
 	set_integer(rewriter, THREAD, tid);
 }
@@ -154,8 +172,7 @@ static void edit_process(struct rewriter *rewriter)
 		drop(rewriter, field);
 	fprintf(out, "%d,\"input\":%zu", rewriter->event->owner->process->who->pid, input->number);
 	if (input->trace->epoch_ns)
-		fprintf(out, ",\"clock_offset_us\":%.3f",
-			MAX(-LONGEST_NS / 2, MIN(clock->offset_ns, LONGEST_NS / 2)) / 1e3);
+		fprintf(out, ",\"clock_offset_us\":%.3f", clock->offset_ns / 1e3);
 	if (clock->error_ns != UNKNOWN)
 		fprintf(out, ",\"clock_drift_ppm\":%.3f,\"clock_error_us\":%.3f",
 			clock->drift * 1e6, clock->error_ns / 1e3);
@@ -345,7 +362,7 @@ static void introduce(struct rewriter *rewriter, const struct owner *owner)
 
 bool merge_write(struct merge *merge, FILE *out, struct error *error)
 {
-	struct rewriter rewriter = { merge, trace_writer_new(out), .lanes = TABLE_OF(uint64_t[2]),
+	struct rewriter rewriter = { merge, trace_writer_new(out), .lanes = TABLE_OF(uint64_t[3]),
 				     .flows = TABLE_OF(uint64_t[2]), .numbers = TABLE_OF(void *) };
 	struct trace_end end = { .reason = "merge" };
 

@@ -17,6 +17,8 @@ struct owner *owner_of(struct merge *merge, size_t source, uint64_t pid);
 /* The input whose clock an owner's times are on. A profile has none. */
 const struct input *owner_input(const struct merge *merge, const struct owner *owner);
 
+void profile_find_lanes(struct profile *profile);
+
 /* Finds its process and its times, on the ledger's clock. */
 bool profile_place(struct merge *merge, struct profile *profile, struct error *error);
 
@@ -66,6 +68,7 @@ struct copied {
 	const char *name;
 	size_t source;
 	struct owner *owner;
+	size_t spans_before; /* its source's, of any tool */
 	bool has_time;
 	int64_t time_ns;
 };

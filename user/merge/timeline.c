@@ -86,14 +86,16 @@ static void state_correction(const struct merge *merge, struct input *input)
 {
 	const struct ledger_trace *trace = input->trace;
 	long double rate = (1 + trace->earlier.drift) / input->retiming.rate;
+	long double offset_ns = (trace->epoch_ns - merge->epoch_ns) + trace->earlier.offset_ns -
+				input->retiming.to_ns * rate;
+	const double most_ns = (double)LONGEST_NS / 2;
 
 	input->correction = (struct clock_correction){
-		.offset_ns = (trace->epoch_ns - merge->epoch_ns) + trace->earlier.offset_ns -
-			     input->retiming.to_ns * rate,
+		.offset_ns = MAX(-most_ns, MIN(offset_ns, most_ns)),
 		.drift = rate - 1,
 		.has_reference = trace->reference,
 		.reference = trace->reference ? trace->reference->clock : 0,
-		.error_ns = ceil(MIN(trace->error_ns, (double)LONGEST_NS / 2)),
+		.error_ns = ceil(MIN(trace->error_ns, most_ns)),
 	};
 }
 
