@@ -90,7 +90,7 @@ def recover(lab, traces):
     assert miss_ns <= error_ns
 
     def calls(*paths):
-        return [(row["op"], row["calls"], row["bytes"]) for row in report(*paths)["ops"]]
+        return [(row["op"], row["calls"], row.get("bytes")) for row in report(*paths)["ops"]]
 
     def findings(*paths):
         status, verdict = diagnose(*paths)
@@ -102,7 +102,7 @@ def recover(lab, traces):
 
 
 def test_an_nccl_jobs_clock_is_recovered_and_the_result_loads(lab, newest_nccl, perfetto):
-    case = OnRig("none", 0, ranks=2, nccl=newest_nccl, shape="--size 1K")
+    case = OnRig("none", 0, ranks=2, nccl=newest_nccl)
     result, miss_ns = recover(lab, capture_nodes(lab, case, 2, collectives=200, stagger=20))
     assert miss_ns < TARGET_NS
     check_import(perfetto, result)
@@ -119,7 +119,7 @@ def check_repeatedly(lab, case, stagger):
 @pytest.mark.soak
 @pytest.mark.parametrize(("ranks", "stagger"), [(2, 0), (4, 100)])
 def test_nccl_clocks(lab, nccl, ranks, stagger):
-    check_repeatedly(lab, OnRig("none", 0, ranks=ranks, nccl=nccl, shape="--size 1K"), stagger)
+    check_repeatedly(lab, OnRig("none", 0, ranks=ranks, nccl=nccl), stagger)
 
 
 @pytest.mark.soak
