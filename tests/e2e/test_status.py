@@ -133,7 +133,8 @@ def test_a_healthy_loop_and_then_an_idle_job(lab, nccl):
     assert (status.code, status.json["verdict"]) == (MOVING, "progress"), status
 
 
-@pytest.mark.parametrize("protocol", ["Simple", pytest.param("LL", marks=pytest.mark.matrix)])
+@pytest.mark.parametrize("protocol", ["Simple", "LL"])
+@pytest.mark.matrix
 def test_a_send_waits_for_its_peer_or_for_its_gpu(lab, newest_nccl, protocol):
     job = hung(lab, newest_nccl, "--decline-sends 1 --size 64K", NCCL_PROTO=protocol)
     sends = settled(job).of("op", direction="send")
@@ -146,6 +147,7 @@ def test_a_send_waits_for_its_peer_or_for_its_gpu(lab, newest_nccl, protocol):
     assert {op["waits_for"] for op in status.of("op", rank=1, direction="send")} == {"gpu"}
 
 
+@pytest.mark.matrix
 def test_sends_and_receives(lab, newest_nccl):
     status = settled(hung(lab, newest_nccl, "--op sendrecv --size 1K"))
     assert [pick(op, "rank", "op", "peer", "seq", "waits_for") for op in status.of("op")] == [
@@ -163,6 +165,7 @@ def test_the_heap_is_searched_for_every_communicator(lab, nccl):
     assert all(state["complete"] for state in status.of("process"))
 
 
+@pytest.mark.matrix
 def test_on_one_host_only_the_counts_show(lab, newest_nccl):
     job = hung(lab, newest_nccl, "--ranks-per-host 2")
     job.wait_until(lambda: Status(job.pid, "1ms").of("comm", launched=4))
@@ -251,7 +254,6 @@ def test_an_error_and_the_last_warning(lab, newest_nccl):
     )
 
 
-@pytest.mark.every_build
 def test_the_last_warning_of_a_job_that_does_not_log(lab, nccl):
     def provoke(statement):
         caller.do(f"{statement}; print('said', nccl.ncclGetLastError(None).decode())")
@@ -406,6 +408,11 @@ def blocked(job, mpi, calls):
     return status
 
 
+def test_an_open_mpi_deadlock(lab):
+    test_an_mpi_deadlock(lab, DEBIAN_OPEN_MPI)
+
+
+@pytest.mark.matrix
 def test_an_mpi_deadlock(lab, mpi):
     job = mpi_scene(lab, mpi, "cycle")
     status = blocked(job, mpi, ["MPI_Waitall", "MPI_Ssend", "MPI_Recv"])
@@ -489,6 +496,7 @@ def test_an_armci_call_and_the_mpi_call_within_it(lab):
     }
 
 
+@pytest.mark.matrix
 def test_a_capture_names_mpi_communicators_as_status_does(lab):
     job = mpi_scene(lab, DEBIAN_OPEN_MPI, "loop")
     status = Status(job.pid, LONG)
@@ -580,7 +588,11 @@ def test_the_tables_of_mpi_come_within_two_seconds(lab, mpi):
 
 @pytest.mark.soak
 def test_the_tables_of_gloo_come_within_two_seconds(lab, torch):
-    time_the_tables("3 ranks of PyTorch", gloo_loop(lab, torch, lab.directory / "stop")[0].pids)
+    stop = lab.directory / "stop"
+    job, *_ = gloo_loop(lab, torch, stop)
+    time_the_tables("3 looping ranks of PyTorch", job.pids)
+    stop.touch()
+    time_the_tables("3 hung ranks of PyTorch", job.wait_for("^launched").pids)
 
 
 def gloo_loop(lab, torch, stop):
