@@ -151,8 +151,13 @@ class InPython(Case):
     def wait_for_all(self, text, count):
         self.launched[0].wait_until(lambda: self.output().count(text) >= count)
 
+    def run_on(self):
+        """Nodes that count from their attach are matched by what they have in common."""
+        if self.fault not in ("init", "computing"):
+            self.wait_for_all("turn", self.output().count("turn") + 25)
+
     def strike(self):
-        time.sleep(0.2)
+        self.run_on()
         if self.fault == "stop":
             self.signal_culprit()
         elif self.fault not in ("none", "computing", "init"):
@@ -167,8 +172,13 @@ class InPython(Case):
             process.kill()
 
 
+def is_alive(pid):
+    with contextlib.suppress(OSError):
+        return bool(os.readlink(f"/proc/{pid}/exe"))
+
+
 def as_option(pids):
-    return ",".join(map(str, pids))
+    return ",".join(map(str, filter(is_alive, pids)))
 
 
 def diagnose(*arguments, **options):

@@ -100,7 +100,9 @@ while not job.allreduce(job.world, int(os.path.exists("strike"))):
     dawdle("late")
     if job.rank == 0:
         print("turn", flush=True)
-    time.sleep(0.3 if fault == "computing" else 0.01)
+    if job.rank == 0:
+        print("turn", flush=True)
+    time.sleep(0.3 if fault == "computing" else 0.005)
 print(f"rank {job.rank} at fault", flush=True)
 
 if fault == "idle" or (errs and fault in ("hang", "hang-in-part")):

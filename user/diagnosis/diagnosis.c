@@ -20,6 +20,26 @@ void diagnosis_add(void *context, struct event event)
 		activity_add(&diagnosis->activity, event.span);
 }
 
+static void note_unaligned(struct diagnosis *diagnosis)
+{
+	struct findings *findings = &diagnosis->findings;
+
+	vector_for_each(&diagnosis->ledger.comms, comm) {
+		rank_list ranks = { 0 };
+
+		vector_for_each(&(*comm)->seats, seat)
+			if (!(*seat)->is_aligned && (*seat)->entries.count)
+				vector_push(&ranks, (*seat)->rank);
+		if (ranks.count && (*comm)->seats.count > 1 && (*comm)->is_selected)
+			findings_note(findings,
+				      "On %s, the collectives of %s cannot be matched with the "
+				      "others', so were not compared. A longer capture may help.",
+				      phrase_comm(findings, &diagnosis->ledger, *comm),
+				      phrase_ranks(findings, *comm, &ranks));
+		free(ranks.items);
+	}
+}
+
 static void note_gaps(struct diagnosis *diagnosis)
 {
 	struct findings *findings = &diagnosis->findings;
@@ -98,6 +118,7 @@ void diagnosis_finish(struct diagnosis *diagnosis)
 	find_stoppages(diagnosis);
 	find_delays(diagnosis);
 	note_gaps(diagnosis);
+	note_unaligned(diagnosis);
 	findings_sort(&diagnosis->findings);
 }
 

@@ -38,25 +38,43 @@ static bool is_open(const struct scene *scene, const struct wait *wait)
 	       (wait->comm ? wait->comm->is_selected : !scene->ledger->selection.comm);
 }
 
+/* By how much the times of two actors can be out. */
+static double slack_between(const struct actor *a, const struct actor *b)
+{
+	const struct ledger_trace *x = a->suspect.process->trace, *y = b->suspect.process->trace;
+
+	if (x == y)
+		return 0;
+	return x->error_ns == UNKNOWN || y->error_ns == UNKNOWN ? CLOCK_SLACK_NS
+								: x->error_ns + y->error_ns;
+}
+
 static bool has_died(const struct actor *actor, const struct wait *wait)
 {
-	double error_ns = actor->suspect.process->trace->error_ns;
-	bool is_near =
-		actor->suspect.process->trace == wait->waiters.items[0]->suspect.process->trace;
-
 	/* A snapshot does not show when. */
-	return actor->exited && (!actor->suspect.process->exited ||
-				 wait->until_ns - actor->until_ns >
-					 EXIT_LEAD_NS + (is_near	       ? 0
-							 : error_ns == UNKNOWN ? CLOCK_SLACK_NS
-									       : error_ns));
+	if (!actor->exited || !actor->suspect.process->exited)
+		return actor->exited;
+	vector_for_each(&wait->waiters, waiter)
+		if ((*waiter)->until_ns - actor->until_ns >
+		    EXIT_LEAD_NS + slack_between(actor, *waiter))
+			return true;
+	return false;
+}
+
+/* Ranks come to a halt one after another, and `status` does not stay with an idle node. */
+static bool has_been_quiet(const struct scene *scene, const struct actor *actor,
+			   const struct wait *wait)
+{
+	bool is_recent = actor->until_ns > wait->until_ns - wait->stalled_ns - CLOCK_SLACK_NS;
+
+	return actor->quiet_ns >= scene->stuck_after_ns / 10 * 9 ||
+	       (!actor->has_moved && (is_recent || wait->has_counts));
 }
 
 static enum condition condition_of(const struct scene *scene, const struct actor *actor,
 				   const struct wait *wait)
 {
-	/* Ranks come to a halt one after another. */
-	bool is_quiet = actor->quiet_ns >= scene->stuck_after_ns / 10 * 9;
+	bool is_quiet = has_been_quiet(scene, actor, wait);
 	/* A watchdog ends a rank that has waited too long, which does not make it the cause. */
 	bool gave_up = false;
 
@@ -67,7 +85,7 @@ static enum condition condition_of(const struct scene *scene, const struct actor
 	if (actor->stopped)
 		return IDLE;
 	if (!is_quiet)
-		return wait->until_ns - actor->until_ns > CLOCK_SLACK_NS ||
+		return wait->until_ns - actor->until_ns > CLOCK_SLACK_NS || !actor->has_moved ||
 				       !actor->suspect.process->trace->ended
 			       ? UNSEEN
 			       : BUSY;

@@ -136,7 +136,7 @@ static void describe(struct scene *scene, struct finding *finding, struct actor 
 	const struct seat *seat = comm ? actor_seat(actor, comm) : NULL;
 	const struct trace_state *state = seat ? seat_state(seat) : NULL;
 
-	if (finding->kind == FOUND_HANG &&
+	if (finding->kind == FOUND_HANG && finding->suspects.count &&
 	    (!actor->waits.count || actor->waits.items[0]->kind == FOR_ANYONE))
 		finding_explain(finding, "%s %s.", name, phrase_condition(scene, actor));
 	if (state && *state->error)
@@ -219,9 +219,11 @@ struct finding *word_untraced(struct scene *scene, const struct wait *wait,
 				       phrase_wait(scene, wait), who,
 				       finding->ranks.count == 1 ? "was" : "were",
 				       unseen->count ? " then" : "");
-	finding_explain(finding,
-			"Run `commbpf status -o FILE` on every node of the job, and give all "
-			"the files to `commbpf diagnose`.");
+	finding_explain(
+		finding,
+		"Run `commbpf status -o FILE` on every node of the job, and give all "
+		"the files to `commbpf diagnose`. A rank that is on none of them has exited.");
+	describe_all(scene, finding, &wait->waiters);
 	if (wait->block && block_is_proxy_op(wait->block) && wait->block->peer != UNKNOWN) {
 		finding->channel = wait->block->state->channel;
 		finding->peer = wait->block->peer;
@@ -237,6 +239,18 @@ static void list_calls(struct scene *scene, struct finding *finding, const struc
 				phrase_call(scene, wait->waiters.items[i]->blocks.items));
 }
 
+/* Nothing shows where they run, but a host's ranks are numbered together. */
+static void blame_untraced_neighbours(struct finding *finding, const struct wait *wait)
+{
+	enum { MOST_ON_A_HOST = 8 };
+	const struct seat *seat = wait->block->seat;
+
+	vector_for_each(&wait->untraced, rank)
+		if (*rank >= seat->rank - MAX(seat->device, 0) &&
+		    *rank < seat->rank - MAX(seat->device, 0) + MOST_ON_A_HOST)
+			vector_push(&finding->ranks, *rank);
+}
+
 struct finding *word_standstill(struct scene *scene, const struct wait *wait)
 {
 	actor_list everyone = { 0 };
@@ -250,7 +264,8 @@ struct finding *word_standstill(struct scene *scene, const struct wait *wait)
 	struct finding *finding = open_finding(scene, FOUND_HANG, wait, culprits);
 
 	finding->message =
-		text_format("%s. Nobody is missing, %s %s.", phrase_wait(scene, wait),
+		text_format("%s. %s is missing, %s %s.", phrase_wait(scene, wait),
+			    wait->untraced.count ? "No rank that was seen" : "Nobody",
 			    wait->obstruction ? "but" : "and",
 			    wait->obstruction ?: "nothing shows which rank is the cause");
 	if (wait->block && block_is_proxy_op(wait->block)) {
@@ -265,8 +280,11 @@ struct finding *word_standstill(struct scene *scene, const struct wait *wait)
 				op->channel, op->step, op->steps,
 				*op->waits_for ? op->waits_for : "proxy");
 	}
+	if (wait->may_hide_ranks && finding->comm)
+		blame_untraced_neighbours(finding, wait);
 	list_calls(scene, finding, wait);
 	describe_all(scene, finding, culprits);
+	mention_untraced(scene, finding, wait);
 	free(everyone.items);
 	return finding;
 }

@@ -27,15 +27,40 @@ const struct block *counterpart_of(const struct scene *scene, const struct block
 	return NULL;
 }
 
+static bool are_neighbours(const struct seat *a, const struct seat *b)
+{
+	return a->device != b->device && strcmp(a->latest->who->host, b->latest->who->host) == 0;
+}
+
 bool add_hidden_neighbours(const struct scene *scene, struct wait *wait, const struct seat *seat)
 {
 	size_t before = wait->targets.count;
 
 	vector_for_each(&seat->comm->seats, other)
-		if ((*other)->device != seat->device &&
-		    strcmp((*other)->latest->who->host, seat->latest->who->host) == 0)
+		if (are_neighbours(*other, seat))
 			vector_push(&wait->targets, scene_actor(scene, *other));
 	return wait->targets.count > before;
+}
+
+static bool is_beside(const struct block *other, const struct block *op)
+{
+	return block_is_proxy_op(other) && other->seat && other->seat->comm == op->seat->comm &&
+	       other->state->channel == op->state->channel && other->position == op->position;
+}
+
+/* Counts the other peers from which the op's host lacks data on its channel. */
+static size_t count_starved(const struct scene *scene, const struct block *op)
+{
+	size_t count = 0;
+
+	vector_for_each(&op->seat->comm->seats, seat) {
+		if (*seat != op->seat && !are_neighbours(*seat, op->seat))
+			continue;
+		vector_for_each(&scene_actor(scene, *seat)->blocks, other)
+			count += is_beside(other, op) && !sends(other) && other->peer != op->peer &&
+				 waits_for(other, WAITS_FOR_PEER);
+	}
+	return count;
 }
 
 /* A kernel that cannot send stops receiving, too. */
@@ -48,10 +73,26 @@ static bool is_backed_up(const struct actor *actor, const struct block *op)
 	return false;
 }
 
+/* In a tree, a rank lacks its parent's data anyway. If it lacks more, it waits for a child. */
 static bool is_held_by_gpu(const struct scene *scene, const struct block *op)
 {
-	(void)scene;
-	return !sends(op) && waits_for(op, WAITS_FOR_GPU) && !is_backed_up(op->actor, op);
+	return !sends(op) && waits_for(op, WAITS_FOR_GPU) && !is_backed_up(op->actor, op) &&
+	       count_starved(scene, op) <= 1;
+}
+
+static bool is_fed_by_another(const struct block *op)
+{
+	vector_for_each(&op->actor->blocks, other)
+		if (is_beside(other, op) && !sends(other) && other->peer != op->peer)
+			return true;
+	return false;
+}
+
+/* A broadcast's root or a tree's leaf. A tree's root looks like a leaf from here. */
+static bool is_dry_source(const struct scene *scene, const struct block *op)
+{
+	return sends(op) && waits_for(op, WAITS_FOR_GPU) && !is_fed_by_another(op) &&
+	       !count_starved(scene, op);
 }
 
 /* What one end has sent, or is ready to, does not reach the other. */
@@ -91,6 +132,34 @@ static const struct block *find_ops(const struct scene *scene, struct wait *wait
 	return first;
 }
 
+/* The targets are the ranks whose ops wait for their GPUs, of which `op` is one. */
+static void blame_gpus(const struct scene *scene, struct wait *wait, const struct block *op)
+{
+	struct findings *findings = scene->findings;
+	struct table seen = TABLE_OF(void *);
+	bool has_neighbours = false;
+
+	for (size_t i = 0, count = wait->targets.count; i < count; i++) {
+		const struct seat *seat = actor_seat(wait->targets.items[i], wait->comm);
+
+		if (table_get(&seen, &seat))
+			continue;
+		table_put(&seen, &seat, (void *)seat);
+		has_neighbours |= add_hidden_neighbours(scene, wait, seat);
+	}
+	wait->block = op;
+	wait->may_hide_ranks = has_neighbours || op->seat->device > 0;
+	wait->obstruction = phrase(
+		findings,
+		sends(op) ? "on channel %" PRId64 ", %s gets nothing to send from its GPU%s%s"
+			  : "on channel %" PRId64
+			    ", data has reached %s, whose GPU does not take it%s%s",
+		op->state->channel, phrase_seat(findings, op->seat),
+		has_neighbours ? ", or waits for another GPU of its host" : "",
+		seen.count > 1 ? ", and it is not the only one" : "");
+	table_clear(&seen, NULL);
+}
+
 void find_obstruction(const struct scene *scene, struct wait *wait)
 {
 	struct findings *findings = scene->findings;
@@ -108,14 +177,7 @@ void find_obstruction(const struct scene *scene, struct wait *wait)
 					 "or a smaller count");
 		return;
 	}
-	op = find_ops(scene, wait, is_held_by_gpu);
-	if (!op)
-		return;
-	wait->block = op;
-	wait->obstruction = phrase(
-		findings, "on channel %" PRId64 ", data has reached %s, whose GPU does not take it",
-		op->state->channel, phrase_seat(findings, op->seat));
-	if (add_hidden_neighbours(scene, wait, op->seat))
-		wait->obstruction = phrase(findings, "%s, or waits for another GPU of its host",
-					   wait->obstruction);
+	op = find_ops(scene, wait, is_held_by_gpu) ?: find_ops(scene, wait, is_dry_source);
+	if (op)
+		blame_gpus(scene, wait, op);
 }

@@ -78,7 +78,10 @@ static struct actor *obtain_actor(struct scene *scene, struct place place)
 	actor->quiet_ns = quiet_time(process);
 	actor->until_ns = ledger_time(process->trace, process->until_ns);
 	actor->exited = process->exited;
+	actor->has_moved =
+		process->active_ns != UNKNOWN || !process->trace->ended || process->trace->lossy;
 	vector_for_each(&process->states, state) {
+		actor->has_moved |= state->moved;
 		actor->exited |= strcmp(state->phase, PHASE_EXITED) == 0;
 		actor->stopped |= strcmp(state->phase, PHASE_STOPPED) == 0;
 	}

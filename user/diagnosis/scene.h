@@ -32,6 +32,7 @@ struct actor {
 	VECTOR(const struct seat *) seats;
 	int64_t quiet_ns; /* for how long it had done nothing */
 	double until_ns;  /* when it was last seen, on the common clock */
+	bool has_moved;	  /* while it was watched, or may have */
 	bool exited, stopped;
 
 	/* For the graph of waits. */

@@ -27,6 +27,7 @@ struct wait {
 	actor_list waiters, targets;
 	rank_list untraced;	 /* of the communicator; they could be targets too */
 	const char *obstruction; /* of FOR_DATA, as a clause; NULL if nothing shows it */
+	bool may_hide_ranks;	 /* it is on a host of several ranks */
 
 	bool is_explained;
 	enum { UNVISITED, ON_PATH, VISITED } visit;
