@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import mpi_account
 from harness import COMMBPF, JOB, PATIENCE_S, ROOT, Job, Process, commbpf, strict_json
@@ -16,22 +17,12 @@ from mpi_builds import DEBIAN_OPEN_MPI
 WORKLOAD = mpi_account.WORKLOADS / "faults.py"
 DEBIAN_PYTHON = "/usr/bin/python3"
 
-# What each fault should be called. A fault of two ranks names both.
+# What each fault should be called.
 KINDS = {
-    "hang": "hang",
-    "hang-in-part": "hang",
-    "init": "hang",
-    "stop": "hang",
-    "gpu": "hang",
-    "link": "hang",
+    **dict.fromkeys(["hang", "hang-in-part", "spin", "stop", "init", "gpu", "link"], "hang"),
+    **dict.fromkeys(["op", "count", "type", "root"], "mismatch"),
+    **dict.fromkeys(["cycle", "order", "order-async"], "deadlock"),
     "exit": "exited",
-    "op": "mismatch",
-    "count": "mismatch",
-    "type": "mismatch",
-    "root": "mismatch",
-    "cycle": "deadlock",
-    "order": "deadlock",
-    "order-async": "deadlock",
 }
 
 RIG_FAULTS = {
@@ -85,6 +76,8 @@ class OnRig(Case):
         self.job.wait_for("stays out" if self.fault == "init" else "^ready$")
         self.job.wait_until(lambda: len(self.job.rank_pids) == self.ranks)
         self.pids = self.job.rank_pids
+        if self.fault == "init":
+            wait_for_start_up(self)
 
     def strike(self):
         if self.fault != "init":
@@ -109,6 +102,9 @@ class OnRig(Case):
         self.in_its_network("ip rule del pref 0")
         self.in_its_network(f"ip rule add pref 1 sport {source} dport {destination} blackhole")
 
+    def output(self):
+        return self.job.output
+
     def end(self):
         self.job.kill()
 
@@ -129,13 +125,12 @@ class InPython(Case):
                 lab.start(Process, command, cwd=self.directory, env=environment)
                 for environment in self.torch_environments()
             ]
-        if self.fault == "init":
-            self.wait_for_all("at fault", 1)
-            self.pids = [process.pid for process in self.launched]
-            return
         self.wait_for_all("at start", self.ranks)
         found = dict(re.findall(r"rank (\d+) pid (\d+)", self.output()))
         self.pids = [int(found[str(rank)]) for rank in range(self.ranks)]
+        if self.fault == "init":
+            self.wait_for_all("at fault", 1)
+            wait_for_start_up(self)
 
     def torch_environments(self):
         with socket.create_server(("127.0.0.1", 0)) as server:
@@ -165,11 +160,28 @@ class InPython(Case):
             self.wait_for_all("at fault", self.ranks - 1)
 
     def end(self):
-        for pid in self.pids:
-            if os.path.exists(f"/proc/{pid}"):
+        for pid in filter(is_alive, self.pids):
+            with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         for process in self.launched:
             process.kill()
+
+
+def wait_for_start_up(case):
+    """Until all ranks but the culprit have opened a socket, or Open MPI's own library."""
+    deadline = time.monotonic() + PATIENCE_S
+
+    def has_begun(pid):
+        if getattr(case, "library", None) == "mpi":
+            return "libpmix" in Path(f"/proc/{pid}/maps").read_text()
+        links = Path(f"/proc/{pid}/fd").iterdir()
+        return any("socket:" in os.path.realpath(link) for link in links)
+
+    others = [pid for rank, pid in enumerate(case.pids) if rank != case.culprit]
+    while not all(map(has_begun, others)):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    time.sleep(0.5)
 
 
 def is_alive(pid):
@@ -248,3 +260,9 @@ def running(lab, case):
 
 def named(finding):
     return sorted(process["world_rank"] for process in finding["processes"])
+
+
+def accused(finding):
+    """A rank that was not traced has no process. Only the world's lack some here."""
+    is_whole = len(finding["processes"]) == len(finding["ranks"]) or not finding["ranks"]
+    return named(finding) if is_whole else finding["ranks"]

@@ -13,7 +13,7 @@ from harness import report
 
 pytestmark = pytest.mark.soak
 
-PAIRS = int(os.environ.get("DIFF_PAIRS", "20"))
+PAIRS = int(os.environ.get("SOAK_RUNS") or 20)
 SKIP = ("--skip", 2)
 RUNS_A_SIDE = (1, 5)
 

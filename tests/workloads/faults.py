@@ -4,6 +4,7 @@ Each turn is a collective on the world and one on the ranks of the same parity.
 """
 
 import array
+import importlib
 import os
 import signal
 import sys
@@ -47,7 +48,8 @@ class Gloo:
         self.part = [dist.new_group(range(odd, self.size, 2)) for odd in (0, 1)][self.rank % 2]
 
     def allreduce(self, group, value=0, count=64, whole=False):
-        kind = self.torch.int32 if whole else self.torch.float32
+        # Debian's PyTorch is stripped, so it shows only the size of a type.
+        kind = self.torch.int64 if whole else self.torch.float32
         data = self.torch.full([count], value, dtype=kind)
         self.dist.all_reduce(data, group=group)
         return data[0].item()
@@ -81,11 +83,15 @@ def stay():
         signal.pause()
 
 
-if fault == "init" and os.environ["RANK"] == str(culprit):
-    import torch  # noqa: F401
-
-    print(f"rank {culprit} pid {os.getpid()} at start\nrank {culprit} at fault", flush=True)
-    stay()
+if fault == "init":
+    rank = int(os.environ.get("OMPI_COMM_WORLD_RANK") or os.environ["RANK"])
+    if library == "mpi":
+        importlib.import_module("mpi4py").rc.initialize = rank != culprit
+    print(f"rank {rank} pid {os.getpid()} at start", flush=True)
+    if rank == culprit:
+        importlib.import_module("mpi4py.MPI" if library == "mpi" else "torch")
+        print(f"rank {rank} at fault", flush=True)
+        stay()
 
 job = Mpi() if library == "mpi" else Gloo()
 errs = job.rank == culprit
@@ -107,6 +113,8 @@ print(f"rank {job.rank} at fault", flush=True)
 
 if fault == "idle" or (errs and fault in ("hang", "hang-in-part")):
     stay()
+while errs and fault == "spin":
+    pass
 if errs and fault == "exit":
     os.kill(os.getpid(), signal.SIGKILL)
 if fault == "cycle" and job.rank in (culprit, (culprit + 1) % job.size):
@@ -121,4 +129,5 @@ job.allreduce(
     job.world, count=32 if errs and fault == "count" else 64, whole=errs and fault == "type"
 )
 job.allreduce(job.part)
+print(f"rank {job.rank} at end", flush=True)
 stay()

@@ -154,6 +154,7 @@ struct seat *comm_seat(const struct ledger_comm *comm, int64_t rank);
 struct entry *seat_entry(const struct seat *seat, int64_t position);
 
 /* Nobody ends it before everybody has launched it. */
+bool op_needs_everyone(const char *op);
 bool entry_synchronises(const struct entry *entry);
 
 /*

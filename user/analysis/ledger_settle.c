@@ -260,11 +260,16 @@ struct entry *seat_entry(const struct seat *seat, int64_t position)
 		       : NULL;
 }
 
+bool op_needs_everyone(const char *op)
+{
+	return strcmp(op, "barrier") == 0 || strncmp(op, "all", 3) == 0 ||
+	       strcmp(op, "reducescatter") == 0;
+}
+
 bool entry_synchronises(const struct entry *entry)
 {
-	return strcmp(entry->op, "barrier") == 0 ||
-	       ((strncmp(entry->op, "all", 3) == 0 || strcmp(entry->op, "reducescatter") == 0) &&
-		entry->bytes > 0 && !entry->uneven);
+	return op_needs_everyone(entry->op) &&
+	       (strcmp(entry->op, "barrier") == 0 || (entry->bytes > 0 && !entry->uneven));
 }
 
 bool entry_opens(const struct entry *entry)

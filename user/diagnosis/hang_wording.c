@@ -180,6 +180,12 @@ struct finding *word_absence(struct scene *scene, const struct wait *wait,
 			"%s, and the cause is %s%s, which %s not seen waiting.",
 			phrase_wait(scene, wait), culprits->count == 1 ? "probably " : "among ",
 			who, culprits->count == 1 ? "is" : "are");
+	if (wait->kind == FOR_MISSING && !wait->has_counts && wait->block &&
+	    wait->block->kind == IN_COLLECTIVE && culprits->count > wait->waiters.count)
+		finding_explain(finding,
+				"Nothing counts their calls. If %s passed other arguments than "
+				"they did, they may have left this one instead.",
+				phrase_members(scene, &wait->waiters, wait->comm));
 	describe_all(scene, finding, culprits);
 	mention_untraced(scene, finding, wait);
 	return finding;

@@ -105,8 +105,13 @@ static bool is_transfer(const char *op)
 
 static bool names_start_up(const char *call)
 {
-	return call && (strstr(call, "_Init") || strstr(call, "CommInit") ||
-			strstr(call, "bootstrapInit") || strstr(call, "connectFullMesh"));
+	static const char *const marks[] = { "_Init", "CommInit", "bootstrapInit",
+					     "connectFullMesh", "waitForWorkers" };
+
+	for (size_t i = 0; call && i < ARRAY_SIZE(marks); i++)
+		if (strstr(call, marks[i]))
+			return true;
+	return false;
 }
 
 /* Without a communicator, or a transfer's peer, it is only known to be waiting. */

@@ -165,7 +165,9 @@ static void choose_targets(const struct scene *scene, struct wait *wait,
 	wait->has_counts = wait->targets.count;
 	if (wait->has_counts)
 		return;
-	wait->kind = blocks_host ? FOR_MISSING : FOR_SOME;
+	/* A rank that is not in a reduce or a gather may have done its part and left. */
+	wait->kind =
+		blocks_host && wait->op && op_needs_everyone(wait->op) ? FOR_MISSING : FOR_SOME;
 	vector_for_each(standings, standing)
 		if (standing->launched == UNKNOWN && !standing->is_waiting)
 			vector_push(&wait->targets, standing->actor);

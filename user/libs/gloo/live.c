@@ -23,6 +23,7 @@ static const struct {
 	{ GROUP "8SendWork4waitE", "gloo::send", SEND },
 	{ GROUP "8RecvWork4waitE", "gloo::recv", RECV },
 	{ "_ZN4gloo10rendezvous7Context15connectFullMeshE", "gloo::connectFullMesh", CONNECT },
+	{ "_ZN4c10d8TCPStore14waitForWorkersE", "c10d::TCPStore::waitForWorkers", CONNECT },
 };
 
 void gloo_add_landmarks(struct build *build, const struct binary *binary,
