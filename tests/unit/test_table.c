@@ -1,5 +1,6 @@
 #include "unit.h"
 #include "util/table.h"
+#include "util/vector.h"
 
 enum { MOST_KEYS = 400 };
 
@@ -96,9 +97,30 @@ TEST(clearing_releases_each_value_once_and_leaves_the_table_usable)
 	}
 }
 
+static int compare_ints(const void *a, const void *b)
+{
+	return COMPARE(*(const int *)a, *(const int *)b);
+}
+
+TEST(a_search_from_any_place_finds_the_first_that_is_not_less)
+{
+	VECTOR(int) thirds = { 0 };
+
+	for (int count = 0; count < 40; count++) {
+		for (int key = 0; key < 16; key++)
+			for (int near = 0; near < count + 2; near++)
+				assert_int_equal(
+					vector_lower_bound_near(&thirds, near, &key, compare_ints),
+					MIN(3 * key, count));
+		vector_push(&thirds, count / 3);
+	}
+	free(thirds.items);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_search_from_any_place_finds_the_first_that_is_not_less),
 		cmocka_unit_test(it_agrees_with_an_array),
 		cmocka_unit_test(obtaining_makes_a_zeroed_value_once),
 		cmocka_unit_test(clearing_releases_each_value_once_and_leaves_the_table_usable),

@@ -119,7 +119,7 @@ static bool is_uneven(const struct span *span)
 {
 	static const char *const marks[] = { "gatherv", "catterv", "toallv", "toallw" };
 
-	for (size_t i = 0; i < ARRAY_SIZE(marks); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(marks) && strpbrk(span->name, "vVwW"); i++)
 		if (strcasestr(span->name, marks[i]))
 			return true;
 	return span->summed || span_says(span, SPAN_OP, "neighbor") ||

@@ -289,50 +289,73 @@ bool entries_agree(const struct entry *a, const struct entry *b)
 				  b->bytes == UNKNOWN || a->uneven || b->uneven);
 }
 
-static int compare_parts(const void *left, const void *right)
-{
-	const struct part *a = left, *b = right;
+/* A seat's next entry. It has what orders it, as a thousand seats' entries are not in the cache. */
+struct cursor {
+	int64_t position, rank;
+	struct part part;
+};
 
-	return compare_positions(a->entry, b->entry) ?: COMPARE(a->seat->rank, b->seat->rank);
+static int compare_cursors(const void *left, const void *right)
+{
+	const struct cursor *a = left, *b = right;
+
+	return COMPARE(a->position, b->position) ?: COMPARE(a->rank, b->rank);
 }
 
-/* In a heap of each seat's next entry. */
-static void sift_down(struct part *heap, size_t count, size_t at)
+static void sift_down(struct cursor *heap, size_t count)
 {
-	for (size_t child; (child = 2 * at + 1) < count; at = child) {
-		struct part moved = heap[at];
+	struct cursor moved = *heap;
+	size_t at = 0;
 
-		child += child + 1 < count && compare_parts(&heap[child + 1], &heap[child]) < 0;
-		if (compare_parts(&moved, &heap[child]) < 0)
-			return;
+	for (size_t child; (child = 2 * at + 1) < count; at = child) {
+		child += child + 1 < count && compare_cursors(&heap[child + 1], &heap[child]) < 0;
+		if (compare_cursors(&moved, &heap[child]) < 0)
+			break;
 		heap[at] = heap[child];
-		heap[child] = moved;
 	}
+	heap[at] = moved;
+}
+
+static bool step(struct cursor *cursor)
+{
+	const struct seat *seat = cursor->part.seat;
+	const struct entry *next = ++cursor->part.entry,
+			   *end = seat->entries.items + seat->entries.count;
+
+	if (next == end)
+		return false;
+	cursor->position = next->position;
+	if (end - next > 2) {
+		__builtin_prefetch(&next[1].op);
+		__builtin_prefetch(&next[2].position);
+	}
+	return true;
 }
 
 void comm_match(const struct ledger_comm *comm,
 		bool (*visit)(void *context, const struct matched *matched), void *context)
 {
-	VECTOR(struct part) next = { 0 };
+	VECTOR(struct cursor) heap = { 0 };
 	struct matched matched = { 0 };
 
 	vector_for_each(&comm->seats, seat)
 		if ((*seat)->is_aligned && (*seat)->entries.count)
-			vector_push(&next, { *seat, (*seat)->entries.items });
-	vector_sort(&next, compare_parts);
-	for (struct part *first = next.items; next.count;) {
-		matched.position = first->entry->position;
+			vector_push(&heap, { (*seat)->entries.items->position,
+					     (*seat)->rank,
+					     { *seat, (*seat)->entries.items } });
+	vector_sort(&heap, compare_cursors);
+	for (struct cursor *first = heap.items; heap.count;) {
+		matched.position = first->position;
 		matched.parts.count = 0;
-		while (next.count && first->entry->position == matched.position) {
-			vector_push(&matched.parts, *first);
-			if (++first->entry ==
-			    first->seat->entries.items + first->seat->entries.count)
-				*first = next.items[--next.count];
-			sift_down(next.items, next.count, 0);
+		while (heap.count && first->position == matched.position) {
+			vector_push(&matched.parts, first->part);
+			if (!step(first))
+				*first = heap.items[--heap.count];
+			sift_down(heap.items, heap.count);
 		}
 		if (!visit(context, &matched))
 			break;
 	}
 	free(matched.parts.items);
-	free(next.items);
+	free(heap.items);
 }

@@ -175,6 +175,9 @@ struct task *activity_task(struct process_activity *process, int64_t id)
 	if (at >= process->tasks.count || process->tasks.items[at].id != id)
 		at = vector_lower_bound(&process->tasks, &(struct task){ .id = id }, compare_ids);
 	process->next_task = at + 1;
+	/* A thousand other ranks come before this one's next, which no prefetcher foresees. */
+	if (at + 2 < process->tasks.count)
+		__builtin_prefetch(&process->tasks.items[at + 2]);
 	return at < process->tasks.count && process->tasks.items[at].id == id
 		       ? &process->tasks.items[at]
 		       : NULL;
@@ -293,7 +296,7 @@ static int compare_start_to_time(const void *stretch, const void *time_ns)
 
 static double busy_until(const stretch_list *list, double time_ns)
 {
-	size_t count = vector_lower_bound(list, &time_ns, compare_start_to_time);
+	size_t count = vector_lower_bound_near(list, list->count, &time_ns, compare_start_to_time);
 	const struct stretch *last = count ? &list->items[count - 1] : NULL;
 
 	return last ? last->earlier_ns + fmin(time_ns, last->until_ns) - last->from_ns : 0;
@@ -303,17 +306,16 @@ double activity_busy_ns(const struct activity *activity, const struct seat *seat
 			double from_ns, double until_ns)
 {
 	struct rank_key key = key_of(seat->process->number, seat);
-	const stretch_list *all = table_get(&activity->stretches, &key);
+	stretch_list *all = table_get(&activity->stretches, &key);
 	const struct ledger_trace *trace = seat->process->trace;
 
 	if (!all)
 		return 0;
 
-	stretch_list earlier = { all->items,
-				 vector_lower_bound(all,
-						    &(struct stretch){ .launch_ns = launch_ns },
-						    compare_launches),
-				 0 };
+	all->latest = vector_lower_bound_near(
+		all, all->latest, &(struct stretch){ .launch_ns = launch_ns }, compare_launches);
+
+	stretch_list earlier = { .items = all->items, .count = all->latest };
 
 	return fmax(busy_until(&earlier, (until_ns - trace->offset_ns) / (1 + trace->drift)) -
 			    busy_until(&earlier, (from_ns - trace->offset_ns) / (1 + trace->drift)),

@@ -48,7 +48,10 @@ struct stretch {
 	double earlier_ns; /* the sum of those before */
 };
 
-typedef VECTOR(struct stretch) stretch_list;
+typedef struct {
+	VECTOR(struct stretch);
+	size_t latest; /* that was looked up */
+} stretch_list;
 
 struct process_activity {
 	uint32_t number;

@@ -28,13 +28,22 @@ static size_t hash(const struct table *table, const void *key)
 	return mixed;
 }
 
+/* Keys are too short for a call of memcmp() to pay. */
+static bool has_key(const struct table *table, const uint64_t *slot, const void *key)
+{
+	for (size_t i = 0; i < table->key_words; i++)
+		if (memcmp(slot + 1 + i, (const char *)key + i * sizeof(*slot), sizeof(*slot)) != 0)
+			return false;
+	return true;
+}
+
 /* The position of the key, or of the free slot where it belongs. */
 static size_t locate(const struct table *table, const void *key)
 {
 	for (size_t position = hash(table, key);; position++) {
 		const uint64_t *slot = slot_at(table, position);
 
-		if (!slot[0] || memcmp(slot + 1, key, table->key_words * sizeof(*slot)) == 0)
+		if (!slot[0] || has_key(table, slot, key))
 			return position;
 	}
 }

@@ -61,10 +61,13 @@ bool text_to_hex(const char *text, uint64_t *value)
 	if (strncmp(text, "0x", 2) != 0)
 		return false;
 
-	size_t digits = strspn(text + 2, "0123456789abcdefABCDEF");
+	size_t digits = 0;
 
-	*value = strtoull(text, NULL, 16);
-	return digits && digits <= 16 && !text[2 + digits];
+	/* strtoull() would be a twentieth of the time of reading a trace. */
+	*value = 0;
+	for (text += 2; isxdigit((unsigned char)*text); text++, digits++)
+		*value = *value << 4 | (*text <= '9' ? *text - '0' : (*text | ' ') - 'a' + 10);
+	return digits && digits <= 16 && !*text;
 }
 
 bool text_is_word(const char *text)

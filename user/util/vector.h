@@ -103,6 +103,31 @@ static inline size_t vector_search(const void *items, size_t count, size_t item_
 #define vector_lower_bound(vector, key, compare) \
 	vector_search((vector)->items, (vector)->count, sizeof(*(vector)->items), key, compare)
 
+static inline size_t vector_gallop(const void *items, size_t count, size_t item_bytes, size_t near,
+				   const void *key, vector_order *compare)
+{
+	const char *first = items;
+	size_t low = MIN(near, count), high = low;
+
+	for (size_t step = 1; low && compare(first + (low - 1) * item_bytes, key) >= 0; step *= 2) {
+		high = low - 1;
+		low -= MIN(step, low);
+	}
+	for (size_t step = 1; high < count && compare(first + high * item_bytes, key) < 0;
+	     step *= 2) {
+		low = high + 1;
+		high += MIN(step, count - high);
+	}
+	return low == high ? low
+			   : low + vector_search(first + low * item_bytes, high - low, item_bytes,
+						 key, compare);
+}
+
+/* The same, but it touches little memory if the answer is close to `near`. */
+#define vector_lower_bound_near(vector, near, key, compare) \
+	vector_gallop((vector)->items, (vector)->count, sizeof(*(vector)->items), near, key, \
+		      compare)
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is being declared */
 #define vector_for_each(vector, item) \
 	for (__auto_type item = (vector)->items; \
