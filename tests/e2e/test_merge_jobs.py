@@ -5,6 +5,7 @@ import gzip
 import json
 import re
 import signal
+import time
 
 import pytest
 from faults import InPython, OnRig, as_option, diagnose
@@ -15,9 +16,11 @@ from test_perfetto import PROBLEMS, check_import
 REPEATS = 3
 AHEAD_NS, DRIFT = 4_321_000_000, 500e-6
 TARGET_NS = 1_000_000
+# Long enough that no offset alone meets the target.
+SOAK_S = 6
 
 
-def capture_nodes(lab, case, nodes, collectives, stagger):
+def capture_nodes(lab, case, nodes, collectives, stagger, least_s=0):
     """Each node's capture begins `stagger` collectives after the last one's."""
 
     def wait_for(tracer, count):
@@ -32,6 +35,7 @@ def capture_nodes(lab, case, nodes, collectives, stagger):
             share = case.ranks // nodes
             tracers.append(lab.attach(as_option(case.pids[node * share : (node + 1) * share])))
             wait_for(tracers[-1], stagger)
+        time.sleep(least_s)
         wait_for(tracers[-1], collectives)
         for tracer in tracers:
             tracer.popen.send_signal(signal.SIGINT)
@@ -110,7 +114,7 @@ def test_an_nccl_jobs_clock_is_recovered_and_the_result_loads(lab, newest_nccl, 
 
 def check_repeatedly(lab, case, stagger):
     misses_ns = [
-        recover(lab, capture_nodes(lab, case, 2, collectives=600, stagger=stagger))[1]
+        recover(lab, capture_nodes(lab, case, 2, 600, stagger, SOAK_S))[1]
         for _ in range(REPEATS)
     ]
     assert max(misses_ns) < TARGET_NS
