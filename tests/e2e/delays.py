@@ -30,16 +30,18 @@ class Network:
     def limit_all(self, rate):
         self.run(f"tc qdisc add dev lo root tbf rate {rate} burst 128k latency 500ms")
 
-    def flows(self, pids):
-        """The connections that carry much data, as their ports, by sending and receiving rank."""
+    def bytes_sent(self, pids):
+        """By sending rank, receiving rank and ports."""
         sockets = re.findall(r":(\d+) +\S+:(\d+) .*pid=(\d+),(.*)", self.run("ss -HOtinp"))
         ranks = {(own, far): pids.index(int(p)) for own, far, p, _ in sockets if int(p) in pids}
-        found = collections.defaultdict(list)
-        for own, far, _, details in sockets:
-            sent = re.search(r"bytes_sent:(\d+)", details)
-            if sent and int(sent[1]) > 100_000:
-                found[ranks[own, far], ranks[far, own]].append((own, far))
-        return found
+        return collections.Counter(
+            {
+                ((ranks[own, far], ranks[far, own]), (own, far)): int(sent)
+                for own, far, _, details in sockets
+                for sent in re.findall(r"bytes_sent:(\d+)", details)
+                if {(own, far), (far, own)} <= ranks.keys()
+            }
+        )
 
     def limit(self, ports, rate):
         self.run("tc qdisc add dev lo root handle 1: htb")
@@ -111,7 +113,11 @@ class InPython(faults.InPython):
 
 def slow_a_link(case):
     """Limits one from the culprit, or from the next rank that has one. Returns its two ends."""
-    flows = case.network.flows(case.pids)
+    before, flows = case.network.bytes_sent(case.pids), collections.defaultdict(list)
+    case.run(2)
+    for (ends, ports), size in (case.network.bytes_sent(case.pids) - before).items():
+        if size > 100_000:
+            flows[ends].append(ports)
     ends = min(flows, key=lambda ends: ((ends[0] - case.culprit) % case.ranks, ends[1]))
     case.network.limit(flows[ends][: 1 if case.fault == "channel" else None], case.rate)
     return ends

@@ -101,8 +101,12 @@ while not job.allreduce(job.world, int(os.path.exists("strike"))):
     dawdle("late-in-part")
     job.allreduce(job.part)
     dawdle("late-sender")
-    if fault in ("late-sender", "passing"):
-        pass_on(2 << 20 if fault == "passing" else 1)
+    if fault == "late-sender" and errs:
+        job.send((culprit + 1) % job.size)
+    if fault == "late-sender" and job.rank == (culprit + 1) % job.size:
+        job.receive(culprit)
+    if fault == "passing":
+        pass_on(2 << 20)
     dawdle("late")
     if job.rank == 0:
         print("turn", flush=True)
