@@ -259,6 +259,28 @@ static __always_inline void describe_early_plan(struct hit *hit, const struct nc
 	record->borrows = owner != walk->comm;
 }
 
+/* Before 2.26, as state.c reads it: good only with no graph, and a counter that is not shared. */
+static __always_inline void count_uploads(struct hit *hit, const struct nccl_layout *at, __u64 comm,
+					  struct nccl_plan_record *record)
+{
+	__u32 graphs, users, shares;
+	__u64 shared;
+
+	READ_OR(hit, graphs, comm, at->comm_captures, 1);
+	if (graphs || record->deferred || record->persistent)
+		return;
+	if (at->comm_uploaded != NCCL_ABSENT) {
+		READ(hit, record->launched[0], comm + at->comm_uploaded);
+		record->has_uploads = true;
+		return;
+	}
+	READ(hit, shared, comm + at->comm_shared);
+	READ(hit, record->launched[0], shared + at->shared_coll_base);
+	READ_OR(hit, users, shared, at->shared_users, 0);
+	READ_OR(hit, shares, comm, at->comm_shares, 0);
+	record->has_uploads = users == 1 && shares != 1;
+}
+
 __noinline int end_plan(struct walk *walk, __u64 site, __u64 time_ns)
 {
 	struct hit hit;
@@ -287,6 +309,8 @@ __noinline int end_plan(struct walk *walk, __u64 site, __u64 time_ns)
 	READ(&hit, word, walk->plan + at->plan_next);
 	record->last = !word;
 	record->deferred = is_deferred(&hit, at, walk, site);
+	if (at->comm_launched == NCCL_ABSENT)
+		count_uploads(&hit, at, walk->comm, record);
 	if (at->version < NCCL_SINCE_PROFILER)
 		describe_early_plan(&hit, at, walk, record);
 	record_close(&hit, record, sizeof(*record));

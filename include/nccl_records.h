@@ -123,6 +123,7 @@ struct nccl_plan_record {
 	__u8 persistent;		  /* belongs to a CUDA graph */
 	__u8 deferred;			  /* uploaded by a CUDA callback, not by the launcher */
 	__u8 last;			  /* of the plans that its calls gave */
+	__u8 has_uploads; /* before 2.26: launched[0] counts those of every function */
 
 	/* Before the profiler. */
 	__u8 ops_hidden; /* it has some, but a CUDA callback may have freed them already */

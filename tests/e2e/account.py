@@ -190,7 +190,7 @@ def step_bytes(step):
 
 def node_of(span, origin_ns):
     """The same form for a span. Any key that is not removed here must match NCCL's account."""
-    unchecked = ("id", "parent", "lib", "call", "queued_us", "index", "site")
+    unchecked = ("id", "parent", "lib", "call", "queued_us", "index", "uploaded", "site")
     # test_waits.py compares these with NCCL's steps.
     unchecked += ("wait_us", "wait_error_us", "stall_us", "stall_step")
     fields = {key: value for key, value in span.args.items() if key not in unchecked}

@@ -135,10 +135,23 @@ static const char *dtype_of(const struct span *span)
 	return is_inner ? NULL : span->words[SPAN_DTYPE];
 }
 
+static void note_lead(struct seat *seat, const struct span *span)
+{
+	int64_t uploaded = span_get(span, SPAN_UPLOADED), index = span_get(span, SPAN_INDEX);
+
+	if (index < 0 || uploaded < index || uploaded >= MOST_POSITION)
+		return;
+	seat->least_lead =
+		seat->has_lead ? MIN(seat->least_lead, uploaded - index) : uploaded - index;
+	seat->most_lead = MAX(seat->most_lead, uploaded - index);
+	seat->has_lead = true;
+}
+
 static void add_entry(struct ledger *ledger, struct seat *seat, const struct span *span)
 {
 	bool has_seq = span_has(span, SPAN_SEQ);
 
+	note_lead(seat, span);
 	ledger->forgot |= vector_forget_if_full(&seat->entries, ledger->most_entries);
 	vector_push(&seat->entries,
 		    {

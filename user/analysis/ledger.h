@@ -84,6 +84,8 @@ struct seat {
 	struct ledger_process *latest;	/* the same one, in the trace that saw it last */
 	VECTOR(struct entry) entries;	/* by position */
 	VECTOR(struct count_reading) counts;
+	int64_t least_lead, most_lead; /* of its spans' `uploaded` over their `index` */
+	bool has_lead;
 
 	/* Its positions are those of every other aligned seat; if `has_seq`, they are `seq`. */
 	bool is_aligned, has_seq;

@@ -54,6 +54,9 @@ bool shift_by_counts(const struct seat *seat, int64_t *shift)
 	const struct entry *entries = seat->entries.items;
 	int64_t least = 0, most = INT64_MAX, probed_ns = seat->process->probed_from_ns;
 
+	*shift = seat->least_lead;
+	if (seat->has_lead && seat->least_lead == seat->most_lead)
+		return true;
 	vector_for_each(&seat->counts, count) {
 		size_t surely = launched_by(seat, count->time_ns - READING_SLACK_NS);
 		size_t maybe = launched_by(seat, count->time_ns + READING_SLACK_NS);

@@ -43,7 +43,7 @@ static void add_op(struct process_activity *process, const struct span *span)
 		is_bounded ? MIN(MAX(span_get(span, SPAN_WAIT_ERROR_NS), 0), length_ns - wait_ns)
 			   : length_ns;
 	int64_t least_ns = is_bounded ? wait_ns : 0;
-	bool has_wait = is_bounded && error_ns < fmax(LEAST_DELAY_NS / 2, wait_ns / 4.0);
+	bool has_wait = is_bounded && (error_ns < LEAST_DELAY_NS / 2 || wait_ns >= LEAST_DELAY_NS);
 
 	vector_push(
 		&process->ops,

@@ -17,7 +17,7 @@ struct proxy_op {
 	int32_t peer, steps;
 	uint16_t channel, stall_step;
 	bool sends;
-	bool has_wait; /* those two are close together */
+	bool has_wait; /* those two are close together, or the first is late already */
 };
 
 /* When its first data moved; without `has_wait`, the latest that can have been. */

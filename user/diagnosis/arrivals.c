@@ -221,7 +221,7 @@ static void judge_launches_alone(struct arrivals *arrivals)
 		judge_calls(arrivals);
 }
 
-static int compare_hosts(const struct seat *a, const struct seat *b)
+int compare_hosts(const struct seat *a, const struct seat *b)
 {
 	return COMPARE(a->node, b->node)
 		       ?: a->node != UNKNOWN ? 0
@@ -370,6 +370,7 @@ static double inputs_until(const struct arrivals *arrivals, const struct arrival
 
 static void blame_tree(struct arrivals *arrivals, struct norm norm)
 {
+	bool sees_all = arrivals->ranks.count == (size_t)arrivals->ranks.items->seat->comm->nranks;
 	bool is_observed = false;
 
 	for (host_ranks host = { 0 }; next_host(arrivals, &host);) {
@@ -386,7 +387,7 @@ static void blame_tree(struct arrivals *arrivals, struct norm norm)
 			fed_ns = fmax(fed_ns, inputs_until(arrivals, *rank, sent_ns, &has_tie));
 		blame_host(arrivals, &host, sent_ns,
 			   (struct norm){ fmax(norm.time_ns, fed_ns), norm.own_ns },
-			   !has_tie && !has_gap && host.count == 1);
+			   !has_tie && !has_gap && host.count == 1 && sees_all);
 		is_observed |= !has_gap && (*host.items)->late_ns;
 	}
 	if (!is_observed)

@@ -40,6 +40,9 @@ struct arrivals {
 	VECTOR(struct arrival *) by_host;
 };
 
+/* 0 if the library takes them to be on one host. */
+int compare_hosts(const struct seat *a, const struct seat *b);
+
 /* Returns false if the collective allows no verdict. */
 bool arrivals_judge(struct arrivals *arrivals, const struct matched *matched);
 void arrivals_free(struct arrivals *arrivals);

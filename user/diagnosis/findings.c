@@ -33,6 +33,16 @@ void finding_blame(struct finding *finding, const struct seat *seat)
 	vector_push(&finding->suspects, suspect_of(seat));
 }
 
+void finding_blame_ranks(struct finding *finding)
+{
+	vector_for_each(&finding->ranks, rank) {
+		const struct seat *seat = comm_seat(finding->comm, *rank);
+
+		if (seat)
+			vector_push(&finding->suspects, suspect_of(seat));
+	}
+}
+
 static char *sentence(char *text)
 {
 	*text = toupper((unsigned char)*text);

@@ -61,6 +61,9 @@ struct finding *finding_new(struct findings *findings, enum finding_kind kind,
 /* The seat must be of the finding's communicator. */
 void finding_blame(struct finding *finding, const struct seat *seat);
 
+/* For one whose `ranks` are settled: makes suspects of those that were traced. */
+void finding_blame_ranks(struct finding *finding);
+
 PRINTF_LIKE(2) void finding_explain(struct finding *finding, const char *format, ...);
 
 /* Returns the note, or NULL if there are too many. */

@@ -320,12 +320,9 @@ static void report_channel(struct survey *survey, struct channel *channel)
 	double siblings_ns = channel->siblings_ns / channel->lagged;
 
 	ranks_settle(&channel->ranks);
-	vector_for_each(&channel->ranks, rank) {
-		if (comm_seat(comm, *rank))
-			finding_blame(finding, comm_seat(comm, *rank));
-		else
-			vector_push(&finding->ranks, *rank);
-	}
+	vector_for_each(&channel->ranks, rank)
+		vector_push(&finding->ranks, *rank);
+	finding_blame_ranks(finding);
 	finding->channel = channel->key.channel;
 	finding->cost_ns = channel->time_ns - channel->siblings_ns;
 	finding->message =

@@ -156,6 +156,36 @@ static void explain_scores(const struct standings *standings, struct findings *f
 				units_time(scores[i].late_ns / scores[i].last).text);
 }
 
+/* A host's ranks lie together. One that was not judged may be what its neighbours waited for. */
+static void blame_unseen_beside(struct finding *finding, const struct seat *seat, int step)
+{
+	enum { MOST_ON_A_HOST = 16 };
+
+	for (int64_t rank = (int64_t)seat->rank + step;
+	     rank >= 0 && rank < seat->comm->nranks && llabs(rank - seat->rank) < MOST_ON_A_HOST;
+	     rank += step) {
+		const struct seat *other = comm_seat(seat->comm, rank);
+
+		if (other && compare_hosts(seat, other))
+			return;
+		if (!other || !other->is_aligned)
+			vector_push(&finding->ranks, rank);
+	}
+}
+
+static void blame(struct finding *finding, const struct standings *standings)
+{
+	const struct score *top = standings->scores.items;
+
+	for (const struct score *score = top; score < top + standings->blamed; score++) {
+		vector_push(&finding->ranks, score->seat->rank);
+		for (int step = -1; step <= 1 && !is_sure(score); step += 2)
+			blame_unseen_beside(finding, score->seat, step);
+	}
+	ranks_settle(&finding->ranks);
+	finding_blame_ranks(finding);
+}
+
 static void report(struct standings *standings, struct ledger *ledger, struct findings *findings)
 {
 	static const char *const advice[LATENESSES] = {
@@ -172,12 +202,13 @@ static void report(struct standings *standings, struct ledger *ledger, struct fi
 	const struct score *top = standings->scores.items;
 	struct finding *finding = standings->finding = finding_new(findings, FOUND_STRAGGLER, comm);
 	enum lateness kind = usual_kind(top);
-	bool is_exact = standings->blamed == 1 || is_sure(top);
 	double late_ns = top->late_ns / top->last, doubt_ns = doubt_of(standings);
 	double share = share_of_time(standings, top->cost_ns);
 
-	for (size_t i = 0; i < standings->blamed; i++)
-		finding_blame(finding, top[i].seat);
+	blame(finding, standings);
+
+	bool is_exact = finding->ranks.count == 1 || is_sure(top);
+
 	finding->op = top->first->op;
 	finding->seq = top->first->has_seq ? top->first->position : UNKNOWN;
 	finding->cost_ns = top->cost_ns * (comm->nranks - standings->blamed);
@@ -186,8 +217,11 @@ static void report(struct standings *standings, struct ledger *ledger, struct fi
 		!is_exact		? "one of "
 		: standings->blamed > 1 ? "each of "
 					: "",
-		phrase_suspects(findings, &finding->suspects), units_time(late_ns).text,
-		phrase_comm(findings, ledger, comm), 100 * share, advice[kind]);
+		finding->suspects.count == finding->ranks.count
+			? phrase_suspects(findings, &finding->suspects)
+			: phrase_ranks(findings, comm, &finding->ranks),
+		units_time(late_ns).text, phrase_comm(findings, ledger, comm), 100 * share,
+		advice[kind]);
 	vector_push(&finding->figures, { "cause", .word = kind == LATE_GPU ? "gpu" : "host" });
 	vector_push(&finding->figures, { "blame", .word = is_exact ? "each" : "one" });
 	vector_push(&finding->figures, { "late_us", late_ns / 1e3, NULL });

@@ -24,6 +24,7 @@ const struct number_key number_keys[SPAN_NUMBERS] = {
 	[SPAN_SEQ]        = { "seq",        AS_INTEGER },
 	[SPAN_OP_SEQ]     = { "op_seq",     AS_INTEGER },
 	[SPAN_INDEX]      = { "index",      AS_INTEGER },
+	[SPAN_UPLOADED]   = { "uploaded",   AS_INTEGER },
 	[SPAN_COUNT]      = { "count",      AS_INTEGER },
 	[SPAN_BYTES]      = { "bytes",      AS_INTEGER },
 	[SPAN_ROOT]       = { "root",       AS_INTEGER },

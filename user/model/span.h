@@ -32,6 +32,7 @@ enum span_number {
 	SPAN_SEQ,
 	SPAN_OP_SEQ,
 	SPAN_INDEX,
+	SPAN_UPLOADED, /* the library's own count of earlier collectives, beside an index */
 	SPAN_COUNT,
 	SPAN_BYTES,
 	SPAN_ROOT,

@@ -87,6 +87,8 @@ static void describe_collective(struct nccl_plans *plans, const struct nccl_plan
 		return;
 	if (build->version < NCCL_SINCE_SEQUENCE) {
 		give_index(plans, &plan->comm, span);
+		if (plan->has_uploads && span_has(span, SPAN_INDEX))
+			span_set(span, SPAN_UPLOADED, launched[0]++ & INT64_MAX);
 		return;
 	}
 	for (size_t i = 0; i < NCCL_COLLECTIVES; i++)
