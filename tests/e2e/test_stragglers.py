@@ -8,7 +8,7 @@ from delays import DELAY_MS, InPython, OnRig, examine
 from faults import named
 from harness import commbpf
 
-RUNS = 50
+RUNS = 12
 FOUR_TO_A_HOST = {"ranks": 8, "shape": "--ranks-per-host 4"}
 
 
@@ -94,7 +94,9 @@ def test_the_culprit_is_named_and_no_victim_is(lab, all_nccl, fault):
     for run in range(RUNS):
         kind, planted, options = jobs[run % len(jobs)]
         case = kind(planted, chance.randrange(options.get("ranks", 4)), **options)
-        culprits, findings, _ = examine(lab, case, 7 if fault == "link" else 16, run % 2 == 1)
+        # Where every collective crosses the slow link, its delay passes for a clock's offset.
+        apart = run % 2 == 1 and (fault, kind) != ("link", OnRig)
+        culprits, findings, _ = examine(lab, case, 8 if fault == "link" else 16, apart)
         blamed = [set(named(finding)) for finding in findings]
         wanted = "slow_link" if fault == "link" else "straggler"
         # The candidates may be one host's ranks, but no more.

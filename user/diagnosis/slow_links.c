@@ -1,7 +1,8 @@
 /*
  * A ring runs at the pace of its slowest link, so durations cannot show which that is. A link is
- * judged by how long a first step takes to cross it once both ends are ready, which a late rank
- * does not lengthen. Where that is too short to see, a channel can still end well after the others.
+ * judged by how long an op's first or last step takes to cross it once both ends are ready, which a
+ * late rank does not lengthen. The last shows it where sockets let a sender run ahead. Where both
+ * are too short to see, a channel can still end well after the others.
  */
 #include "diagnosis/slow_links.h"
 
@@ -11,6 +12,8 @@
 #include "util/text.h"
 
 enum { FEWEST_CROSSINGS = 4, FEWEST_LAGS = 8, TIMES_SLOWER = 4, NO_CHANNEL = UINT16_MAX };
+enum { MOST_PASSAGES = 512 };
+enum edge { FIRST_STEP, LAST_STEP, EDGES };
 
 #define LEAST_LAG_NS (2.0 * NS_PER_MS)
 
@@ -26,16 +29,22 @@ struct link_key {
 
 /* One end's part in a transfer, on the common clock. */
 struct passage {
-	double still_ns, moved_ns; /* the first step left, or came, between these */
-	double bound_ns; /* a receive's start; a whole message's end at the sender, or INFINITY */
+	double still_ns, moved_ns; /* the step left, or came, between these */
+	double bound_ns; /* when a receiver was ready; a whole message's end at the sender, or INFINITY */
 };
+
+typedef VECTOR(struct passage) passage_list;
 
 struct link {
 	struct link_key key;
-	VECTOR(struct passage) sends, receives;
+	passage_list sends[EDGES], receives[EDGES]; /* the latest */
+
+	/* For the edge that is being judged. */
+	enum edge edge;
 	size_t crossings;
 	double quick_ns, median_ns; /* the lower quartile and the median of their times */
 	double siblings_ns;
+	bool is_slow;
 };
 
 struct channel_key {
@@ -66,6 +75,22 @@ static int compare_values(const void *a, const void *b)
 	return COMPARE(*(const double *)a, *(const double *)b);
 }
 
+static void push_passage(passage_list *list, const struct ledger_trace *trace, double still_ns, double moved_ns, double bound_ns)
+{
+	double rate = 1 + trace->drift;
+
+	vector_forget_if_full(list, MOST_PASSAGES);
+	vector_push(list, { trace->offset_ns + rate * still_ns, trace->offset_ns + rate * moved_ns, trace->offset_ns + rate * bound_ns });
+}
+
+/* A receive ends when its GPU has taken the data. Sampling can miss both ends of that wait. */
+static double most_gpu_wait_ns(const struct proxy_op *op)
+{
+	enum { SLOTS = 8 };
+
+	return (double)op->stall_ns * MIN(op->steps, SLOTS) + 2.0 * (op->moved_ns - op->still_ns);
+}
+
 static void add_passage(struct survey *survey, const struct seat *seat, const struct task *task,
 			const struct proxy_op *op)
 {
@@ -83,17 +108,20 @@ static void add_passage(struct survey *survey, const struct seat *seat, const st
 				op->sends ? peer : seat,
 				op->channel };
 	struct link *link = table_obtain(&survey->links, &key, sizeof(*link));
-	struct passage passage = { ledger_time(trace, op->still_ns),
-				   ledger_time(trace, op->moved_ns),
-				   !op->sends	      ? ledger_time(trace, op->start_ns)
-				   : task->is_message ? ledger_time(trace, op->end_ns)
-						      : INFINITY };
+	passage_list *lists = op->sends ? link->sends : link->receives;
 
 	link->key = key;
-	if (op->sends)
-		vector_push(&link->sends, passage);
-	else if (op->has_wait || op->moved_ns - op->still_ns < LEAST_DELAY_NS)
-		vector_push(&link->receives, passage);
+	if (op->sends) {
+		push_passage(&lists[FIRST_STEP], trace, op->still_ns, op->moved_ns, task->is_message ? op->end_ns : INFINITY);
+		if (op->steps > 1)
+			push_passage(&lists[LAST_STEP], trace, op->end_ns, op->end_ns, INFINITY);
+		return;
+	}
+	if (op->has_wait || op->moved_ns - op->still_ns < LEAST_DELAY_NS)
+		push_passage(&lists[FIRST_STEP], trace, op->still_ns, op->moved_ns, op->start_ns);
+	if (op->steps > 1)
+		push_passage(&lists[LAST_STEP], trace, op->end_ns - most_gpu_wait_ns(op), op->end_ns,
+			task->sent_ns < op->end_ns ? MAX(task->sent_ns, op->start_ns) : op->start_ns);
 }
 
 static void add_message(struct survey *survey, const struct seat *seat, const struct task *task)
@@ -177,31 +205,33 @@ static void survey_process(struct survey *survey, const struct process_activity 
 }
 
 /* Each receive is paired with the last send before it. A wrong pairing only shortens the time. */
-static void time_link(struct survey *survey, struct link *link)
+static void time_link(struct survey *survey, struct link *link, enum edge edge)
 {
+	passage_list *sends = &link->sends[edge], *receives = &link->receives[edge];
 	double doubt_ns = clocks_doubt_ns(link->key.from, link->key.to);
 	size_t sent = 0;
 
-	vector_sort(&link->sends, compare_values);
-	vector_sort(&link->receives, compare_values);
+	vector_sort(sends, compare_values);
+	vector_sort(receives, compare_values);
 	survey->values.count = 0;
-	vector_for_each(&link->receives, receive) {
+	vector_for_each(receives, receive) {
 		size_t before = sent;
 
-		while (sent < link->sends.count &&
-		       link->sends.items[sent].still_ns <= receive->moved_ns + doubt_ns)
+		while (sent < sends->count &&
+		       sends->items[sent].still_ns <= receive->moved_ns + doubt_ns)
 			sent++;
 		/* The last one fed an earlier receive, so this one's own is missing. */
 		if (sent == before)
 			continue;
 
-		const struct passage *send = &link->sends.items[sent - 1];
+		const struct passage *send = &sends->items[sent - 1];
 
 		vector_push(&survey->values, fmax(fmin(receive->still_ns, send->bound_ns) -
 							  fmax(send->moved_ns, receive->bound_ns),
 						  0));
 	}
 	vector_sort(&survey->values, compare_values);
+	link->edge = edge;
 	link->crossings = survey->values.count;
 	if (link->crossings) {
 		link->quick_ns = survey->values.items[link->crossings / 4];
@@ -236,10 +266,8 @@ static int compare_slow(const void *left, const void *right)
 	       ?: COMPARE(a->key.channel, b->key.channel);
 }
 
-static void keep_slow(link_list *links)
+static void mark_slow(link_list *links)
 {
-	size_t kept = 0;
-
 	vector_sort(links, compare_among_siblings);
 	for (size_t first = 0, end = 0; first < links->count; first = end) {
 		while (end < links->count && !compare_kinds(links->items[first], links->items[end]))
@@ -254,11 +282,25 @@ static void keep_slow(link_list *links)
 			link->siblings_ns = usual_ns;
 			if (link->quick_ns >= TIMES_SLOWER * usual_ns &&
 			    link->quick_ns - usual_ns >= fmax(LEAST_DELAY_NS, doubt_ns))
-				links->items[kept++] = link;
+				link->is_slow = true;
 		}
 	}
-	links->count = kept;
-	vector_sort(links, compare_slow);
+}
+
+static void judge_links(struct survey *survey, enum edge edge)
+{
+	link_list links = { 0 };
+	struct link *link;
+
+	table_for_each(&survey->links, link) {
+		if (link->is_slow)
+			continue;
+		time_link(survey, link, edge);
+		if (link->crossings >= FEWEST_CROSSINGS)
+			vector_push(&links, link);
+	}
+	mark_slow(&links);
+	free(links.items);
 }
 
 /* `links` have the same two ends, and the slowest is first. */
@@ -301,7 +343,7 @@ static void report_link(struct survey *survey, struct link *const *links, size_t
 		finding,
 		"With both ends ready, %s took %s to cross it, and %s on comparable links "
 		"(medians; %zu crossings).",
-		channels.count ? "the first step" : "a message", units_time(worst->median_ns).text,
+		!channels.count ? "a message" : worst->edge == FIRST_STEP ? "the first step" : "the last step", units_time(worst->median_ns).text,
 		worst->siblings_ns < NS_PER_MS ? "under 1 ms" : units_time(worst->siblings_ns).text,
 		worst->crossings);
 	vector_push(&finding->figures, { "sender", from->rank, NULL });
@@ -344,8 +386,10 @@ static void release_link(void *value)
 {
 	struct link *link = value;
 
-	free(link->sends.items);
-	free(link->receives.items);
+	for (enum edge edge = 0; edge < EDGES; edge++) {
+		free(link->sends[edge].items);
+		free(link->receives[edge].items);
+	}
 	free(link);
 }
 
@@ -367,12 +411,12 @@ void find_slow_links(struct ledger *ledger, const struct activity *activity,
 
 	table_for_each(&activity->processes, process)
 		survey_process(&survey, process);
-	table_for_each(&survey.links, link) {
-		time_link(&survey, link);
-		if (link->crossings >= FEWEST_CROSSINGS)
+	for (enum edge edge = 0; edge < EDGES; edge++)
+		judge_links(&survey, edge);
+	table_for_each(&survey.links, link)
+		if (link->is_slow)
 			vector_push(&links, link);
-	}
-	keep_slow(&links);
+	vector_sort(&links, compare_slow);
 	for (size_t first = 0, end = 0; first < links.count; first = end) {
 		while (end < links.count && !compare_ends(links.items[first], links.items[end]))
 			end++;

@@ -245,21 +245,27 @@ static void report(struct standings *standings, struct ledger *ledger, struct fi
 		finding_explain(finding, "Only %zu of its %d ranks were traced.", comm->seats.count,
 				comm->nranks);
 	if (doubt_ns)
-		finding_explain(finding, "The hosts' clocks agree to within %s.",
-				units_time(doubt_ns).text);
+		finding_explain(finding, "The hosts' clocks agree to within %s%s.",
+				units_time(doubt_ns).text, doubt_ns < late_ns ? "" : ", so this rests on each rank's time between collectives, by its own clock");
 }
 
+/*
+ * The clocks' bounds come from collectives' lengths, so a rank that is late to all of them widens
+ * each of the two by its own lateness. That part is no reason for doubt where ends were seen: the
+ * lateness is then also a rank's time since its own last end, which needs no common clock.
+ */
 static bool clocks_allow(const struct standings *standings, struct ledger *ledger,
 			 struct findings *findings)
 {
 	const struct score *top = standings->scores.items;
+	double late_ns = top->late_ns / top->last;
 
-	if (top->late_ns / top->last > doubt_of(standings))
+	if (late_ns > doubt_of(standings) - (usual_kind(top) == LATE_LAUNCH_ALONE ? 0 : 2 * late_ns))
 		return true;
 	findings_note(findings,
 		      "Ranks seem to arrive %s apart in %s, but the hosts' clocks are not known to "
 		      "agree that closely.",
-		      units_time(top->late_ns / top->last).text,
+		      units_time(late_ns).text,
 		      phrase_comm(findings, ledger, standings->comm));
 	findings->is_blind = true;
 	return false;
