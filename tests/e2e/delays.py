@@ -81,7 +81,7 @@ class OnRig(faults.Case):
 class InPython(faults.InPython):
     """The fault is one of the workload's. Ranks talk over TCP."""
 
-    rate = "200mbit"
+    rate = "400mbit"
 
     def start(self, lab):
         self.directory = lab.directory / f"job{next(lab.serial)}"
@@ -123,6 +123,11 @@ def slow_a_link(case):
     return ends
 
 
+def wait_for_first_readings(tracer, processes):
+    """Until a capture has read each process's state, that takes turns with sampling."""
+    tracer.wait_until(lambda: tracer.path.read_text().count('"subject":"process"') >= processes)
+
+
 Outcome = collections.namedtuple("Outcome", "culprits findings tracers")
 
 
@@ -133,6 +138,8 @@ def examine(lab, case, turns=20, apart=False):
         culprits = slow_a_link(case) if is_link else (case.culprit,)
         nodes = faults.nodes_of(case) if apart else [(faults.as_option(case.pids), ())]
         tracers = [lab.attach(pids, prefix=on) for pids, on in nodes]
+        for tracer in tracers:
+            wait_for_first_readings(tracer, case.ranks // len(tracers))
         case.run(turns)
         for tracer in tracers:
             tracer.popen.send_signal(signal.SIGINT)

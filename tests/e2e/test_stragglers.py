@@ -96,7 +96,8 @@ def test_the_culprit_is_named_and_no_victim_is(lab, all_nccl, fault):
         case = kind(planted, chance.randrange(options.get("ranks", 4)), **options)
         # Where every collective crosses the slow link, its delay passes for a clock's offset.
         apart = run % 2 == 1 and (fault, kind) != ("link", OnRig)
-        culprits, findings, _ = examine(lab, case, 8 if fault == "link" else 16, apart)
+        turns = 8 if (fault, kind) == ("link", OnRig) else 14 if fault == "link" else 20
+        culprits, findings, _ = examine(lab, case, turns, apart)
         blamed = [set(named(finding)) for finding in findings]
         wanted = "slow_link" if fault == "link" else "straggler"
         # The candidates may be one host's ranks, but no more.

@@ -64,7 +64,8 @@ static void note_part(struct fitting *fitting, const struct part *part)
 		vector_push(&fitting->guests, clock);
 	}
 	/* Nor can any rank close before this one's data has begun to move. */
-	visit->opened_ns = MAX(visit->opened_ns, (double)part->entry->start_ns + MAX(part->entry->wait_ns, 0));
+	visit->opened_ns =
+		MAX(visit->opened_ns, (double)part->entry->start_ns + MAX(part->entry->wait_ns, 0));
 	if (entry_closes(part->entry))
 		visit->closed_ns = MIN(visit->closed_ns, part->entry->end_ns);
 }

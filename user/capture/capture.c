@@ -203,31 +203,35 @@ static void decode_records(struct capture *capture)
 	targets_retire(targets);
 }
 
-/* Samples until the time is up, or something else needs attention. */
-static void wait_for(struct capture *capture, struct pollfd *sources, size_t count, int timeout_ms)
+/*
+ * Samples until the time is up, or a process is held, or so much has been decoded that the output
+ * may be behind. Returns whether one is held.
+ */
+static bool sample_for(struct capture *capture, int timeout_ms)
 {
+	enum { MANY_RECORDS = 4096 };
+	struct pollfd sources[] = { { capture->rings.wakeups, POLLIN, 0 },
+				    { capture->hold->socket, POLLIN, 0 } };
 	int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + timeout_ms * NS_PER_MS;
+	uint64_t enough = capture->records + MANY_RECORDS;
 
-	while (timeout_ms > 0 && !capture->backlog) {
+	while (timeout_ms > 0 && !capture->backlog && capture->records < enough) {
 		int pause_ms = sampling_pass(&capture->targets);
 
-		if (poll(sources, count, MIN(pause_ms, timeout_ms)) || pause_ms >= timeout_ms)
-			return;
+		if (poll(sources, ARRAY_SIZE(sources), MIN(pause_ms, timeout_ms)) < 0 ||
+		    sources[1].revents)
+			break;
 		capture->backlog = !rings_drain(&capture->rings);
 		timeout_ms = (until_ns - clock_ns(CLOCK_MONOTONIC)) / NS_PER_MS;
 	}
-	poll(sources, count, 0);
+	return poll(&sources[1], 1, 0) > 0;
 }
 
 bool capture_poll(struct capture *capture, int timeout_ms, bool decode)
 {
-	struct pollfd sources[] = { { capture->rings.wakeups, POLLIN, 0 },
-				    { capture->hold->socket, POLLIN, 0 } };
-
 	if (decode)
 		bookends_open(&capture->bookends, &capture->targets);
-	wait_for(capture, sources, ARRAY_SIZE(sources), decode ? timeout_ms : 0);
-	if (sources[1].revents)
+	if (sample_for(capture, decode ? timeout_ms : 0))
 		serve_hold(capture);
 	follow_job(capture);
 	if (decode)

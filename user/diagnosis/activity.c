@@ -35,6 +35,13 @@ static int32_t rank_in(const struct span *span, enum span_number number)
 	return rank >= 0 && rank <= INT32_MAX ? rank : UNKNOWN;
 }
 
+/* Whether the earlier of two bounds can stand for the time: they are close, or it is late already.
+ */
+static bool is_telling(int64_t start_ns, int64_t still_ns, int64_t moved_ns)
+{
+	return moved_ns - still_ns < LEAST_DELAY_NS / 2 || still_ns - start_ns >= LEAST_DELAY_NS;
+}
+
 static void add_op(struct process_activity *process, const struct span *span)
 {
 	int64_t length_ns = span->end_ns - span->start_ns, wait_ns = span_get(span, SPAN_WAIT_NS);
@@ -43,7 +50,7 @@ static void add_op(struct process_activity *process, const struct span *span)
 		is_bounded ? MIN(MAX(span_get(span, SPAN_WAIT_ERROR_NS), 0), length_ns - wait_ns)
 			   : length_ns;
 	int64_t least_ns = is_bounded ? wait_ns : 0;
-	bool has_wait = is_bounded && (error_ns < LEAST_DELAY_NS / 2 || wait_ns >= LEAST_DELAY_NS);
+	bool has_wait = is_telling(0, least_ns, least_ns + error_ns);
 
 	vector_push(
 		&process->ops,
@@ -130,15 +137,16 @@ static int compare_ops(const void *left, const void *right)
 
 static void find_first_send(struct task *task, const struct proxy_op *ops)
 {
-	bool has_gap = false;
+	int64_t still_ns = INT64_MAX, moved_ns = INT64_MAX;
 
-	task->sent_ns = INT64_MAX;
 	for (size_t i = task->first_op; i < task->first_op + task->op_count; i++)
 		if (ops[i].sends && ops[i].steps) {
-			task->sent_ns = MIN(task->sent_ns, op_onset(&ops[i]));
-			has_gap |= !ops[i].has_wait;
+			still_ns = MIN(still_ns, ops[i].still_ns);
+			moved_ns = MIN(moved_ns, ops[i].moved_ns);
 		}
-	task->sent_is_observed = !has_gap && task->sent_ns != INT64_MAX;
+	task->sent_is_observed =
+		moved_ns != INT64_MAX && is_telling(task->start_ns, still_ns, moved_ns);
+	task->sent_ns = task->sent_is_observed ? still_ns : moved_ns;
 }
 
 static void join_ops(struct process_activity *process)

@@ -31,7 +31,7 @@ struct task {
 	int64_t id;
 	uint64_t comm;
 	int64_t launch_ns, start_ns, end_ns;
-	int64_t sent_ns;    /* the earliest op_onset() of its sends, or INT64_MAX */
+	int64_t sent_ns;    /* as op_onset(), for the first of its sends; or INT64_MAX */
 	int32_t rank, peer; /* or UNKNOWN */
 	uint32_t first_op, op_count;
 	uint8_t size_class;

@@ -30,7 +30,8 @@ struct link_key {
 /* One end's part in a transfer, on the common clock. */
 struct passage {
 	double still_ns, moved_ns; /* the step left, or came, between these */
-	double bound_ns; /* when a receiver was ready; a whole message's end at the sender, or INFINITY */
+	double bound_ns; /* when a receiver was ready; a whole message's end at the sender, or
+			    INFINITY */
 };
 
 typedef VECTOR(struct passage) passage_list;
@@ -75,12 +76,14 @@ static int compare_values(const void *a, const void *b)
 	return COMPARE(*(const double *)a, *(const double *)b);
 }
 
-static void push_passage(passage_list *list, const struct ledger_trace *trace, double still_ns, double moved_ns, double bound_ns)
+static void push_passage(passage_list *list, const struct ledger_trace *trace, double still_ns,
+			 double moved_ns, double bound_ns)
 {
 	double rate = 1 + trace->drift;
 
 	vector_forget_if_full(list, MOST_PASSAGES);
-	vector_push(list, { trace->offset_ns + rate * still_ns, trace->offset_ns + rate * moved_ns, trace->offset_ns + rate * bound_ns });
+	vector_push(list, { trace->offset_ns + rate * still_ns, trace->offset_ns + rate * moved_ns,
+			    trace->offset_ns + rate * bound_ns });
 }
 
 /* A receive ends when its GPU has taken the data. Sampling can miss both ends of that wait. */
@@ -112,7 +115,8 @@ static void add_passage(struct survey *survey, const struct seat *seat, const st
 
 	link->key = key;
 	if (op->sends) {
-		push_passage(&lists[FIRST_STEP], trace, op->still_ns, op->moved_ns, task->is_message ? op->end_ns : INFINITY);
+		push_passage(&lists[FIRST_STEP], trace, op->still_ns, op->moved_ns,
+			     task->is_message ? op->end_ns : INFINITY);
 		if (op->steps > 1)
 			push_passage(&lists[LAST_STEP], trace, op->end_ns, op->end_ns, INFINITY);
 		return;
@@ -120,8 +124,10 @@ static void add_passage(struct survey *survey, const struct seat *seat, const st
 	if (op->has_wait || op->moved_ns - op->still_ns < LEAST_DELAY_NS)
 		push_passage(&lists[FIRST_STEP], trace, op->still_ns, op->moved_ns, op->start_ns);
 	if (op->steps > 1)
-		push_passage(&lists[LAST_STEP], trace, op->end_ns - most_gpu_wait_ns(op), op->end_ns,
-			task->sent_ns < op->end_ns ? MAX(task->sent_ns, op->start_ns) : op->start_ns);
+		push_passage(&lists[LAST_STEP], trace, op->end_ns - most_gpu_wait_ns(op),
+			     op->end_ns,
+			     task->sent_ns < op->end_ns ? MAX(task->sent_ns, op->start_ns)
+							: op->start_ns);
 }
 
 static void add_message(struct survey *survey, const struct seat *seat, const struct task *task)
@@ -339,13 +345,16 @@ static void report_link(struct survey *survey, struct link *const *links, size_t
 		: channels.count == 1 ? " on channel "
 				      : " on channels ",
 		channels.count ? numbers : "", phrase_comm(findings, survey->ledger, from->comm));
-	finding_explain(
-		finding,
-		"With both ends ready, %s took %s to cross it, and %s on comparable links "
-		"(medians; %zu crossings).",
-		!channels.count ? "a message" : worst->edge == FIRST_STEP ? "the first step" : "the last step", units_time(worst->median_ns).text,
-		worst->siblings_ns < NS_PER_MS ? "under 1 ms" : units_time(worst->siblings_ns).text,
-		worst->crossings);
+	finding_explain(finding,
+			"With both ends ready, %s took %s to cross it, and %s on comparable links "
+			"(medians; %zu crossings).",
+			!channels.count		    ? "a message"
+			: worst->edge == FIRST_STEP ? "the first step"
+						    : "the last step",
+			units_time(worst->median_ns).text,
+			worst->siblings_ns < NS_PER_MS ? "under 1 ms"
+						       : units_time(worst->siblings_ns).text,
+			worst->crossings);
 	vector_push(&finding->figures, { "sender", from->rank, NULL });
 	vector_push(&finding->figures, { "time_us", worst->median_ns / 1e3, NULL });
 	vector_push(&finding->figures, { "siblings_us", worst->siblings_ns / 1e3, NULL });

@@ -246,7 +246,10 @@ static void report(struct standings *standings, struct ledger *ledger, struct fi
 				comm->nranks);
 	if (doubt_ns)
 		finding_explain(finding, "The hosts' clocks agree to within %s%s.",
-				units_time(doubt_ns).text, doubt_ns < late_ns ? "" : ", so this rests on each rank's time between collectives, by its own clock");
+				units_time(doubt_ns).text,
+				doubt_ns < late_ns ? ""
+						   : ", so this rests on each rank's time between "
+						     "collectives, by its own clock");
 }
 
 /*
@@ -260,13 +263,13 @@ static bool clocks_allow(const struct standings *standings, struct ledger *ledge
 	const struct score *top = standings->scores.items;
 	double late_ns = top->late_ns / top->last;
 
-	if (late_ns > doubt_of(standings) - (usual_kind(top) == LATE_LAUNCH_ALONE ? 0 : 2 * late_ns))
+	if (late_ns >
+	    doubt_of(standings) - (usual_kind(top) == LATE_LAUNCH_ALONE ? 0 : 2 * late_ns))
 		return true;
 	findings_note(findings,
 		      "Ranks seem to arrive %s apart in %s, but the hosts' clocks are not known to "
 		      "agree that closely.",
-		      units_time(late_ns).text,
-		      phrase_comm(findings, ledger, standings->comm));
+		      units_time(late_ns).text, phrase_comm(findings, ledger, standings->comm));
 	findings->is_blind = true;
 	return false;
 }

@@ -18,6 +18,10 @@ struct op {
 	int32_t slice_steps;
 	struct nccl_counters stepped; /* by its step records */
 	struct nccl_progress progress;
+
+	/* The last sample. It is another op's if this one turns out to have stopped before it. */
+	struct nccl_counters sampled;
+	int64_t sampled_from_ns, sampled_until_ns;
 };
 
 static const char *const phase_names[NCCL_CONSTANT_COUNT] = {
@@ -108,6 +112,14 @@ static int64_t bytes_moved(const struct nccl_ops *ops, const struct op *op,
 	return steps == 1 ? (int64_t)stop->bytes : UNKNOWN;
 }
 
+static void accept_sample(struct op *op, int64_t ran_until_ns)
+{
+	if (op->sampled_until_ns && op->sampled_until_ns <= ran_until_ns)
+		nccl_progress_observe(&op->progress, &op->span, op->sampled, op->sampled_from_ns,
+				      op->sampled_until_ns);
+	op->sampled_until_ns = 0;
+}
+
 void nccl_ops_stop(struct nccl_ops *ops, const struct nccl_op_record *record)
 {
 	struct op *op = table_take(&ops->running, &record->sub);
@@ -123,6 +135,7 @@ void nccl_ops_stop(struct nccl_ops *ops, const struct nccl_op_record *record)
 	if (bytes >= 0)
 		span_set(&op->span, SPAN_BYTES, bytes);
 	op->span.end_ns = ops->changed_ns = record->header.time_ns;
+	accept_sample(op, op->span.end_ns);
 	nccl_progress_describe(&op->progress, &op->span);
 
 	struct span stopped = op->span;
@@ -141,13 +154,13 @@ struct sampled nccl_ops_sample(struct nccl_ops *ops, const struct memory *memory
 		bool is_read =
 			op->sub && nccl_read_counters(&ops->build->abi.layout, memory, &read);
 		int64_t until_ns = clock_ns(CLOCK_MONOTONIC);
-		struct nccl_counters counters = { in_slices(read.received, op->slice_steps),
-						  in_slices(read.transmitted, op->slice_steps),
-						  in_slices(read.done, op->slice_steps) };
 
-		if (is_read)
-			nccl_progress_observe(&op->progress, &op->span, counters, from_ns,
-					      until_ns);
+		accept_sample(op, INT64_MAX);
+		op->sampled = (struct nccl_counters){ in_slices(read.received, op->slice_steps),
+						      in_slices(read.transmitted, op->slice_steps),
+						      in_slices(read.done, op->slice_steps) };
+		op->sampled_from_ns = from_ns;
+		op->sampled_until_ns = is_read ? until_ns : 0;
 		from_ns = until_ns;
 	}
 	return (struct sampled){ ops->running.count, ops->changed_ns };

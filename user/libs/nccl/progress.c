@@ -41,7 +41,7 @@ void nccl_progress_observe(struct nccl_progress *progress, const struct span *op
 		progress->longest = *stall;
 }
 
-/* What was read after the op's end, which is learnt later, may be another op's. */
+/* A ring can hold a stop back, so what was observed may still lie after the op's end. */
 void nccl_progress_describe(const struct nccl_progress *progress, struct span *op)
 {
 	int64_t still_ns = MAX(progress->still_ns, op->start_ns);

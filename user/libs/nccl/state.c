@@ -206,8 +206,12 @@ static void announce(const struct reader *reader, const struct comm *comm)
 		.rank = comm->state.rank,
 		.nranks = comm->state.nranks,
 		.device = if_below(member(reader, comm->address, reader->at->comm_device), INT_MAX),
+		.node = if_below(member(reader, comm->address - NCCL_NODE_BEFORE_LOCAL_RANK,
+					reader->at->comm_local_rank),
+				 INT_MAX),
 	};
 
+	event.has_node = event.node >= 0 && event.node < event.nranks;
 	nccl_format_bus_id(event.bus_id, sizeof(event.bus_id), bus);
 	text_clean(memory_string(reader->memory, word(reader, comm->address, reader->at->comm_name),
 				 event.name, sizeof(event.name)));
