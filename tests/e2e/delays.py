@@ -58,7 +58,7 @@ class OnRig(faults.Case):
     nccl: object = None
     shape: str = ""
     algo: str = "Ring"
-    rate = "25mbit"
+    rate = "50mbit"
 
     def start(self, lab):
         option = {"host": "--straggler", "gpu": "--slow-gpu"}.get(self.fault)

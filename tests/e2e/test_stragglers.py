@@ -8,7 +8,7 @@ from delays import DELAY_MS, InPython, OnRig, examine
 from faults import named
 from harness import commbpf
 
-RUNS = 12
+RUNS = 50
 FOUR_TO_A_HOST = {"ranks": 8, "shape": "--ranks-per-host 4"}
 
 
@@ -31,7 +31,7 @@ def test_a_late_rank_is_named_with_its_cause(lab, newest_nccl, cause):
 
 
 def test_a_slow_link_is_named_by_its_ends(lab, newest_nccl):
-    outcome = examine(lab, OnRig("link", 1, 3, nccl=newest_nccl, shape="--size 256K"), turns=10)
+    outcome = examine(lab, OnRig("link", 1, 3, nccl=newest_nccl), turns=8)
     finding = the_finding(outcome, "slow_link")
     assert (named(finding), finding["sender"], finding["peer"]) == ([1, 2], 1, 2)
 

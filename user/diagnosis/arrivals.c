@@ -103,17 +103,24 @@ static bool times_differ(const struct arrivals *arrivals)
 	return last_ns - first_ns >= LEAST_DELAY_NS;
 }
 
+/* In a large job, ranks spread evenly over it stand for all. */
 static struct norm norm_of(struct arrivals *arrivals)
 {
+	enum { ENOUGH = 61 };
+	const struct arrival *chosen[ENOUGH];
+	size_t known = 0, passed = 0, count = 0;
 	struct norm norm;
 
 	vector_for_each(&arrivals->ranks, rank)
-		if (isfinite(rank->time_ns))
-			vector_push(&arrivals->values, rank->time_ns);
-	norm.time_ns = take_lower_quartile(arrivals);
+		known += isfinite(rank->time_ns);
 	vector_for_each(&arrivals->ranks, rank)
-		if (isfinite(rank->time_ns))
-			vector_push(&arrivals->values, own_time(arrivals, rank, rank->time_ns));
+		if (isfinite(rank->time_ns) && passed++ * ENOUGH >= count * known)
+			chosen[count++] = rank;
+	for (size_t i = 0; i < count; i++)
+		vector_push(&arrivals->values, chosen[i]->time_ns);
+	norm.time_ns = take_lower_quartile(arrivals);
+	for (size_t i = 0; i < count; i++)
+		vector_push(&arrivals->values, own_time(arrivals, chosen[i], chosen[i]->time_ns));
 	norm.own_ns = take_lower_quartile(arrivals);
 	return norm;
 }
@@ -468,20 +475,21 @@ static void judge_kernels(struct arrivals *arrivals)
 		vector_push(&arrivals->by_host, rank);
 	vector_sort(&arrivals->by_host, compare_by_host);
 
-	double gpu_ns = judge_gpus(arrivals, is_ring, &ready_ns);
-	const struct arrival *last = find_late_host(arrivals);
-	double harm_ns = last ? fmax(gpu_ns, harm_of_launch(arrivals, last, is_ring, ready_ns)) : 0;
+	/* Each judgement replaces the verdict of the one before. */
+	if (find_late_host(arrivals)) {
+		double gpu_ns = judge_gpus(arrivals, is_ring, &ready_ns);
+		const struct arrival *last = find_late_host(arrivals);
+		double harm_ns = fmax(gpu_ns, harm_of_launch(arrivals, last, is_ring, ready_ns));
 
-	if (last && harm_ns >= LEAST_DELAY_NS && last->late_ns >= gpu_ns / 2) {
-		arrivals->kind = LATE_LAUNCH;
-		count_cost(arrivals, last);
-		arrivals->cost_ns = fmin(arrivals->cost_ns, harm_ns);
-	} else if (gpu_ns) {
-		arrivals->kind = LATE_GPU;
-		arrivals->cost_ns = judge_gpus(arrivals, is_ring, &ready_ns);
-	} else {
-		clear_all(arrivals);
+		if (harm_ns >= LEAST_DELAY_NS && last->late_ns >= gpu_ns / 2) {
+			arrivals->kind = LATE_LAUNCH;
+			count_cost(arrivals, last);
+			arrivals->cost_ns = fmin(arrivals->cost_ns, harm_ns);
+			return;
+		}
 	}
+	arrivals->kind = LATE_GPU;
+	arrivals->cost_ns = judge_gpus(arrivals, is_ring, &ready_ns);
 }
 
 bool arrivals_judge(struct arrivals *arrivals, const struct matched *matched)
