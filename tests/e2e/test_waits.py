@@ -67,6 +67,14 @@ def test_a_slow_gpu_shows_in_its_wait_and_in_its_receives(lab, nccl):
     assert sorted((comm["rank"], comm["node"]) for _, comm in trace.comms) == [(0, 0), (1, 1)]
 
 
+@pytest.mark.every_build
+def test_a_rank_with_no_proxy_op_still_shows_its_position(lab, nccl):
+    trace = lab.trace(nccl, "--ranks-per-host 2 --size 1K --warmup 3 --iters 2 --count 2 --group")
+    key = "seq" if nccl.version >= 22600 else "uploaded"
+    assert [task.args[key] for task in trace.of("coll", rank=1)] == [6, 7, 8, 9]
+    assert [comm["node"] for _, comm in trace.comms] == [0, 0]
+
+
 def test_an_idle_job_is_not_sampled(lab, newest_nccl):
     job = lab.job(newest_nccl, "--size 1K --iters 2")
     tracer = lab.attach(job)
