@@ -34,7 +34,7 @@ RIG_FAULTS = {
     "gpu": "--slow-gpu {} --delay-ms 600000 --at 3",
     "order": "--reorder {} --at 3 --sync-each",
     "order-async": "--reorder {} --at 3",
-    "init": "--skip-init {}",
+    "init": "--skip-init {} --join-late",
     "computing": "--compute-ms 300",
     "idle": "--pause-ms 600000",
 }
@@ -42,7 +42,7 @@ RIG_FAULTS = {
 
 @dataclasses.dataclass
 class Case:
-    """`start` leaves the job healthy, unless the fault is in its start-up."""
+    """`start` leaves the job healthy, and `strike` plants the fault."""
 
     fault: str
     culprit: int
@@ -73,14 +73,15 @@ class OnRig(Case):
         command = [ROOT / "tests/rig/isolated", JOB, "--lib", self.nccl.path, "--gate"]
         environment = os.environ | {"NCCL_ALGO": self.algo}
         self.job = lab.start(Job, [*command, *arguments.split()], env=environment)
-        self.job.wait_for("stays out" if self.fault == "init" else "^ready$")
+        self.job.wait_for("^loaded$" if self.fault == "init" else "^ready$")
         self.job.wait_until(lambda: len(self.job.rank_pids) == self.ranks)
         self.pids = self.job.rank_pids
-        if self.fault == "init":
-            wait_for_start_up(self)
 
     def strike(self):
-        if self.fault != "init":
+        if self.fault == "init":
+            self.job.release().wait_for("stays out")
+            wait_for_start_up(self)
+        else:
             self.job.release().run_on(1 if self.fault in ("idle", "computing") else 3)
         # The launcher would end the other ranks at once.
         if self.fault == "exit":
@@ -128,9 +129,6 @@ class InPython(Case):
         self.wait_for_all("at start", self.ranks)
         found = dict(re.findall(r"rank (\d+) pid (\d+)", self.output()))
         self.pids = [int(found[str(rank)]) for rank in range(self.ranks)]
-        if self.fault == "init":
-            self.wait_for_all("at fault", 1)
-            wait_for_start_up(self)
 
     def torch_environments(self):
         with socket.create_server(("127.0.0.1", 0)) as server:
@@ -155,7 +153,10 @@ class InPython(Case):
         self.run_on()
         if self.fault == "stop":
             self.signal_culprit()
-        elif self.fault not in ("none", "computing", "init"):
+        elif self.fault == "init":
+            (self.directory / "strike").touch()
+            wait_for_start_up(self)
+        elif self.fault not in ("none", "computing"):
             (self.directory / "strike").touch()
             self.wait_for_all("at fault", self.ranks - 1)
 
@@ -187,6 +188,7 @@ def wait_for_start_up(case):
 def is_alive(pid):
     with contextlib.suppress(OSError):
         return bool(os.readlink(f"/proc/{pid}/exe"))
+    return False
 
 
 def as_option(pids):

@@ -194,7 +194,7 @@ def test_no_privilege_is_enough_to_report_but_not_to_trace(lab, job, public_dire
     [("missing/trace.json", "No such file or directory"), (".", "Is a directory")],
 )
 def test_an_unwritable_output(job, tmp_path, name, cause):
-    assert_refused(commbpf("-p", job.pid, "-o", name, cwd=tmp_path), f"{cause}; .* with -o")
+    assert_refused(commbpf("-p", job.pid, "-o", name, cwd=tmp_path), f"{cause}; give another place")
 
 
 def test_a_full_disk_ends_the_capture(job):

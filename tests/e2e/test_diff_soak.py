@@ -1,6 +1,6 @@
 """How often commbpf diff is right about real NCCL. It prints the rows of docs/diff.md's table.
 
-DIFF_PAIRS makes the run shorter or longer.
+SOAK_RUNS makes the run shorter or longer.
 """
 
 import os

@@ -86,12 +86,15 @@ def stay():
 if fault == "init":
     rank = int(os.environ.get("OMPI_COMM_WORLD_RANK") or os.environ["RANK"])
     if library == "mpi":
-        importlib.import_module("mpi4py").rc.initialize = rank != culprit
+        importlib.import_module("mpi4py").rc.initialize = False
+    module = importlib.import_module("mpi4py.MPI" if library == "mpi" else "torch")
     print(f"rank {rank} pid {os.getpid()} at start", flush=True)
+    while not os.path.exists("strike"):
+        time.sleep(0.01)
     if rank == culprit:
-        importlib.import_module("mpi4py.MPI" if library == "mpi" else "torch")
-        print(f"rank {rank} at fault", flush=True)
         stay()
+    if library == "mpi":
+        module.Init()
 
 job = Mpi() if library == "mpi" else Gloo()
 errs = job.rank == culprit
@@ -108,8 +111,6 @@ while not job.allreduce(job.world, int(os.path.exists("strike"))):
     if fault == "passing":
         pass_on(2 << 20)
     dawdle("late")
-    if job.rank == 0:
-        print("turn", flush=True)
     if job.rank == 0:
         print("turn", flush=True)
     time.sleep(0.3 if fault == "computing" else 0.005)

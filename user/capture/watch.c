@@ -71,6 +71,7 @@ static void compare(struct watched_library *watched, struct reading *reading, in
 	struct table earlier = TABLE_OF(uint64_t[2]);
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	const struct reading_item *before;
+	bool has_lost_a_call = false; /* its thread is running, and may still be in it */
 
 	vector_for_each(&watched->items, item)
 		table_put(&earlier, (uint64_t[]){ item->state.subject, item->identity }, item);
@@ -84,8 +85,11 @@ static void compare(struct watched_library *watched, struct reading *reading, in
 		watched->has_polled |=
 			item->polls && item->state.stalled_ns == UNKNOWN && !item->rest;
 	}
-	table_for_each(&earlier, before)
+	table_for_each(&earlier, before) {
 		watched->moved |= absence_counts(before, watched, reading, saw_every_thread);
+		has_lost_a_call |= before->state.subject == SUBJECT_CALL && !saw_every_thread;
+	}
+	reading->complete &= !has_lost_a_call;
 	table_clear(&earlier, NULL);
 	if (!watched->since_ns && !reading->is_searching)
 		watched->since_ns = now_ns;

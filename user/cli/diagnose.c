@@ -1,5 +1,4 @@
 /* commbpf diagnose TRACE... */
-#include "cli/blind_spots.h"
 #include "cli/commands.h"
 #include "diagnosis/diagnosis.h"
 #include "diagnosis/finding_formats.h"
@@ -43,8 +42,7 @@ static const struct argp parser = {
 			{ "json", JSON, .doc = "Print JSON instead of text" },
 			{ "stuck-after", STUCK_AFTER, "TIME",
 			  .doc = "A wait this long is a hang. The default is 10s, or what a "
-				 "snapshot "
-				 "was taken with." },
+				 "snapshot was taken with." },
 			{ 0 },
 		},
 	.parser = parse_option,
@@ -85,7 +83,6 @@ int diagnose_command(int argc, char **argv)
 	if (done) {
 		diagnosis.stuck_after_ns = options.stuck_after_ns;
 		diagnosis_finish(&diagnosis);
-		note_blind_spots(&diagnosis);
 		if (options.json)
 			print_json(&diagnosis.findings);
 		else

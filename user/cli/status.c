@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "capture/snapshot.h"
-#include "cli/blind_spots.h"
 #include "cli/commands.h"
+#include "diagnosis/diagnosis.h"
 #include "diagnosis/finding_formats.h"
 #include "formats/states.h"
 #include "formats/trace_store.h"
@@ -136,7 +136,6 @@ static int examine(struct snapshot *snapshot, const struct options *options)
 	snapshot_deliver(snapshot, (struct sink){ states_add, &states });
 	snapshot_deliver(snapshot, (struct sink){ diagnosis_add, &diagnosis });
 	diagnosis_finish(&diagnosis);
-	note_blind_spots(&diagnosis);
 	if (options->json)
 		print_json(&diagnosis.findings, &states);
 	else

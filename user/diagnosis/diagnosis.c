@@ -1,5 +1,6 @@
 #include "diagnosis/diagnosis.h"
 
+#include "diagnosis/blind_spots.h"
 #include "diagnosis/hang.h"
 #include "diagnosis/mismatch.h"
 #include "diagnosis/slow_links.h"
@@ -119,6 +120,7 @@ void diagnosis_finish(struct diagnosis *diagnosis)
 	find_delays(diagnosis);
 	note_gaps(diagnosis);
 	note_unaligned(diagnosis);
+	note_blind_spots(diagnosis);
 	findings_sort(&diagnosis->findings);
 }
 

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "diagnosis/hang_wording.h"
+#include "diagnosis/obstruction.h"
 #include "formats/units.h"
 
 /* An exit is noticed up to a scan late, and a launcher's signal reaches ranks one by one. */
@@ -211,7 +212,7 @@ static void find_missing(struct scene *scene, struct wait *wait)
 	actor_list idle = { 0 };
 
 	if ((wait->kind != FOR_MISSING && wait->kind != FOR_DATA) || !is_stuck(scene, wait) ||
-	    !wait->comm->is_selected || has_target(scene, wait, BUSY) ||
+	    wait->may_move || !wait->comm->is_selected || has_target(scene, wait, BUSY) ||
 	    has_target(scene, wait, DIED))
 		return;
 	list_targets(scene, wait, IDLE, &idle);
@@ -283,6 +284,26 @@ static bool can_be_in_cycle(const struct scene *scene, const struct wait *wait)
 	       wait->visit != VISITED;
 }
 
+static bool is_target(const struct wait *wait, const struct actor *actor)
+{
+	vector_for_each(&actor->awaited_by, other)
+		if (*other == wait)
+			return true;
+	return false;
+}
+
+/*
+ * Whether a target of `wait` is held up by one of its own waits. A host launches ahead of its GPU,
+ * so a wait for data may be merely queued behind the real one.
+ */
+static bool is_held_up_in(const struct scene *scene, const struct wait *wait, struct link own)
+{
+	if (own.wait->kind != FOR_DATA)
+		return own.wait != wait || (wait->block && wait->block->kind == IN_TRANSFER);
+	return own.wait->comm != wait->comm && !is_target(own.wait, own.actor) &&
+	       (wait->kind != FOR_DATA || host_has_begun(scene, own.wait, own.actor));
+}
+
 static bool next_link(const struct scene *scene, struct step *step, struct link *next)
 {
 	const struct wait *wait = step->link.wait;
@@ -291,11 +312,7 @@ static bool next_link(const struct scene *scene, struct step *step, struct link 
 		next->actor = wait->targets.items[step->target];
 		while (step->own < next->actor->waits.count) {
 			next->wait = next->actor->waits.items[step->own++];
-			/* All are in a collective that they have launched, and that is no cycle. */
-			if ((next->wait != wait ||
-			     (wait->block && wait->block->kind == IN_TRANSFER)) &&
-			    (next->wait->kind != FOR_DATA || next->wait->comm != wait->comm) &&
-			    can_be_in_cycle(scene, next->wait))
+			if (can_be_in_cycle(scene, next->wait) && is_held_up_in(scene, wait, *next))
 				return true;
 		}
 	}
@@ -383,11 +400,41 @@ static void find_untraced(struct scene *scene, const wait_list *waits, struct wa
 	free(unseen.items);
 }
 
-static void find_standstill(struct scene *scene, const wait_list *waits, struct wait *wait,
-			    bool needs_obstruction)
+static bool leads_to_another(const struct scene *scene, const struct wait *wait)
 {
-	if (is_unexplained(scene, wait) && (wait->obstruction || !needs_obstruction))
-		explain_job(scene, waits, wait, word_standstill(scene, wait));
+	vector_for_each(&wait->targets, target)
+		vector_for_each(&(*target)->waits, own)
+			if (is_open(scene, *own) && (*own)->obstruction &&
+			    is_held_up_in(scene, wait, (struct link){ *target, *own }))
+				return true;
+	return false;
+}
+
+/* Where data stops, from the surest sign that the cause is there. */
+enum stoppage {
+	ON_A_LINK,
+	AT_A_GPU,
+	AT_A_GPU_THAT_WAITS, /* in another collective */
+	BEFORE_ANY_KERNEL,
+	NOWHERE,
+};
+
+static enum stoppage stoppage_of(const struct scene *scene, const struct wait *wait)
+{
+	if (!wait->obstruction)
+		return NOWHERE;
+	if (wait->is_on_link)
+		return ON_A_LINK;
+	if (!wait->has_begun)
+		return BEFORE_ANY_KERNEL;
+	return leads_to_another(scene, wait) ? AT_A_GPU_THAT_WAITS : AT_A_GPU;
+}
+
+static void find_standstills(struct scene *scene, const wait_list *waits, enum stoppage stoppage)
+{
+	vector_for_each(waits, wait)
+		if (is_unexplained(scene, *wait) && stoppage_of(scene, *wait) <= stoppage)
+			explain_job(scene, waits, *wait, word_standstill(scene, *wait));
 }
 
 /* A wait that lasted all the time that it was watched could be a hang, however short. */
@@ -432,16 +479,16 @@ void find_hangs(struct scene *scene)
 		excuse_busy(scene, *wait);
 	vector_for_each(&waits, wait)
 		find_candidates(scene, &waits, *wait, IDLE);
+	find_standstills(scene, &waits, ON_A_LINK);
 	vector_for_each(&waits, wait)
 		find_cycle(scene, *wait);
 	vector_for_each(&waits, wait)
 		find_candidates(scene, &waits, *wait, IN_A_CALL);
-	vector_for_each(&waits, wait)
-		find_standstill(scene, &waits, *wait, true);
+	for (enum stoppage stoppage = AT_A_GPU; stoppage < NOWHERE; stoppage++)
+		find_standstills(scene, &waits, stoppage);
 	vector_for_each(&waits, wait)
 		find_untraced(scene, &waits, *wait);
-	vector_for_each(&waits, wait)
-		find_standstill(scene, &waits, *wait, false);
+	find_standstills(scene, &waits, NOWHERE);
 	note_doubts(scene, &waits);
 	waits_free(&waits);
 }

@@ -295,17 +295,27 @@ struct finding *word_standstill(struct scene *scene, const struct wait *wait)
 	return finding;
 }
 
+/* Where data stops at a host, any of its ranks that is in both communicators could be the link. */
+static void add_candidates(actor_list *actors, const struct wait *before, struct link link)
+{
+	vector_push(actors, link.actor);
+	vector_for_each(&before->targets, target)
+		if (before->may_hide_ranks && *target != link.actor &&
+		    actor_seat(*target, link.wait->comm))
+			vector_push(actors, *target);
+}
+
 struct finding *word_deadlock(struct scene *scene, const struct link *cycle, size_t length)
 {
 	actor_list actors = { 0 };
 
 	for (size_t i = 0; i < length; i++)
-		vector_push(&actors, cycle[i].actor);
+		add_candidates(&actors, cycle[(i + length - 1) % length].wait, cycle[i]);
 
 	struct finding *finding = open_finding(scene, FOUND_DEADLOCK, cycle->wait, &actors);
 
 	finding->message =
-		text_format("%s %s waited %s for %s.",
+		text_format("%s%s %s waited %s for %s.", actors.count > length ? "Some of " : "",
 			    phrase_suspects(scene->findings, &finding->suspects), has(length),
 			    length == 1	  ? "on itself"
 			    : length == 2 ? "on each other"

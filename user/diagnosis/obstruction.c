@@ -108,6 +108,50 @@ static bool is_held_by_link(const struct scene *scene, const struct block *op)
 	       !waits_for(sender, WAITS_FOR_GPU);
 }
 
+static bool is_part_of(const struct block *op, const struct wait *wait)
+{
+	return block_is_proxy_op(op) && op->seat && op->seat->comm == wait->comm &&
+	       op->kind == wait->block->kind &&
+	       (op->position == UNKNOWN || wait->seq == UNKNOWN || op->position == wait->seq);
+}
+
+enum { MOST_CHANNELS = 64 };
+
+struct traffic {
+	int surplus[MOST_CHANNELS]; /* of sends over receives */
+	bool has_sent;
+};
+
+static void add_traffic(struct traffic *traffic, const struct actor *actor, const struct wait *wait)
+{
+	vector_for_each(&actor->blocks, op)
+		if (is_part_of(op, wait)) {
+			traffic->surplus[(uint64_t)op->state->channel % MOST_CHANNELS] +=
+				sends(op) ? 1 : -1;
+			traffic->has_sent |= sends(op) && op->state->step > 0;
+		}
+}
+
+/* An op that has finished is gone, and leaves the one in the other direction over. */
+static bool shows_a_kernel(const struct traffic *traffic)
+{
+	for (size_t channel = 0; channel < MOST_CHANNELS; channel++)
+		if (traffic->surplus[channel])
+			return true;
+	return traffic->has_sent;
+}
+
+bool host_has_begun(const struct scene *scene, const struct wait *wait, const struct actor *actor)
+{
+	const struct seat *seat = actor_seat(actor, wait->comm);
+	struct traffic traffic = { 0 };
+
+	vector_for_each(&wait->comm->seats, other)
+		if (seat && wait->block && (*other == seat || are_neighbours(*other, seat)))
+			add_traffic(&traffic, scene_actor(scene, *other), wait);
+	return shows_a_kernel(&traffic);
+}
+
 /* Makes targets of the ops that are so held, and returns the one that has got least far. */
 static const struct block *find_ops(const struct scene *scene, struct wait *wait,
 				    bool (*is_held)(const struct scene *, const struct block *))
@@ -116,11 +160,7 @@ static const struct block *find_ops(const struct scene *scene, struct wait *wait
 
 	vector_for_each(&wait->waiters, waiter)
 		vector_for_each(&(*waiter)->blocks, op) {
-			if (!block_is_proxy_op(op) || !op->seat || op->seat->comm != wait->comm ||
-			    op->kind != wait->block->kind ||
-			    (op->position != UNKNOWN && wait->seq != UNKNOWN &&
-			     op->position != wait->seq) ||
-			    !is_held(scene, op))
+			if (!is_part_of(op, wait) || !is_held(scene, op))
 				continue;
 			vector_push(&wait->targets, *waiter);
 			if (is_held == is_held_by_link)
@@ -160,13 +200,40 @@ static void blame_gpus(const struct scene *scene, struct wait *wait, const struc
 	table_clear(&seen, NULL);
 }
 
+/* The targets are the two ends of each starved link. Keeps those that are an end of all. */
+static void keep_common_ends(struct wait *wait)
+{
+	actor_list *ends = &wait->targets;
+	struct actor *common[2];
+	size_t count = 0;
+
+	for (size_t end = 0; end < 2; end++) {
+		bool is_in_all = true;
+
+		for (size_t i = 0; i < ends->count; i += 2)
+			is_in_all &= ends->items[i] == ends->items[end] ||
+				     ends->items[i + 1] == ends->items[end];
+		if (is_in_all)
+			common[count++] = ends->items[end];
+	}
+	for (size_t i = 0; i < count; i++)
+		ends->items[i] = common[i];
+	ends->count = count ?: ends->count;
+}
+
 void find_obstruction(const struct scene *scene, struct wait *wait)
 {
 	struct findings *findings = scene->findings;
 	const struct block *op = find_ops(scene, wait, is_held_by_link);
+	struct traffic traffic = { 0 };
 
+	vector_for_each(&wait->waiters, waiter)
+		add_traffic(&traffic, *waiter, wait);
+	wait->has_begun = shows_a_kernel(&traffic);
 	if (op) {
+		keep_common_ends(wait);
 		wait->block = op;
+		wait->is_on_link = true;
 		wait->obstruction =
 			phrase(findings, "on channel %" PRId64 ", %s gets nothing more from %s, %s",
 			       op->state->channel, phrase_seat(findings, op->seat),
@@ -177,7 +244,9 @@ void find_obstruction(const struct scene *scene, struct wait *wait)
 					 "or a smaller count");
 		return;
 	}
-	op = find_ops(scene, wait, is_held_by_gpu) ?: find_ops(scene, wait, is_dry_source);
+	op = find_ops(scene, wait, is_held_by_gpu);
+	wait->has_begun |= op != NULL;
+	op = op ?: find_ops(scene, wait, is_dry_source);
 	if (op)
 		blame_gpus(scene, wait, op);
 }

@@ -7,6 +7,9 @@
 /* Sets the wait's targets, block and obstruction, as far as proxy ops show them. */
 void find_obstruction(const struct scene *scene, struct wait *wait);
 
+/* Whether a GPU of the actor's host is seen to have run the wait's kernel. */
+bool host_has_begun(const struct scene *scene, const struct wait *wait, const struct actor *actor);
+
 /* The peer's proxy op at the other end of this one, or NULL. */
 const struct block *counterpart_of(const struct scene *scene, const struct block *op);
 

@@ -27,7 +27,9 @@ struct wait {
 	actor_list waiters, targets;
 	rank_list untraced;	 /* of the communicator; they could be targets too */
 	const char *obstruction; /* of FOR_DATA, as a clause; NULL if nothing shows it */
+	bool is_on_link;	 /* and not at a GPU */
 	bool may_hide_ranks;	 /* it is on a host of several ranks */
+	bool has_begun;		 /* some GPU has run its kernel */
 
 	bool is_explained;
 	enum { UNVISITED, ON_PATH, VISITED } visit;

@@ -71,12 +71,11 @@ static int open_named(struct output_file *output, const char *pattern)
 bool output_fail(const struct output_file *output, int cause, struct error *error)
 {
 	if (caller_name() && (cause == EACCES || cause == EPERM))
-		return fail(
-			error,
-			"cannot write to %s as %s, who ran sudo: %s; give another place with -o, "
-			"or unset SUDO_UID to write as root",
-			output->name, caller_name(), strerror(cause));
-	return fail(error, "cannot write to %s: %s; give another place with -o", output->name,
+		return fail(error,
+			    "cannot write to %s as %s, who ran sudo: %s; give another place, "
+			    "or unset SUDO_UID to write as root",
+			    output->name, caller_name(), strerror(cause));
+	return fail(error, "cannot write to %s: %s; give another place", output->name,
 		    strerror(cause));
 }
 

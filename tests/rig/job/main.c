@@ -59,7 +59,7 @@ static bool line_arrived(void)
 /* Runs the gates. Returns the first failure; exiting then kills the other ranks. */
 static int supervise(const struct options *options, struct board *board)
 {
-	static const char *const announcements[GATES] = { "started", "ready", "done" };
+	static const char *const announcements[GATES] = { "started", "loaded", "ready", "done" };
 	enum gate gate = STARTED;
 	bool announced = false;
 	int status;
@@ -106,6 +106,7 @@ int main(int argc, char **argv)
 	pid_t pid = 0;
 
 	board->open[STARTED] = !options.load_late;
+	board->open[LOADED] = !options.join_late;
 	board->open[READY] = board->open[DONE] = !options.gate;
 	for (int rank = 0; rank < options.ranks; rank++) {
 		if (rank % options.ranks_per_process == 0)

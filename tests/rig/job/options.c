@@ -54,6 +54,7 @@ static const char usage[] =
 	"  --abort-ms MS        ncclCommAbort and exit 3 if an iteration takes longer\n"
 	"  --load-late          print \"started\" and wait for a line or EOF on stdin before\n"
 	"                       the ranks load LIBNCCL\n"
+	"  --join-late          the same with \"loaded\", before they make a communicator\n"
 	"  --gate               print \"ready\" before and \"done\" after the iterations,\n"
 	"                       each time waiting for a line or EOF on stdin\n"
 	"  --oracle DIR         log the GPU's account to DIR/fifo.PID.jsonl and, from\n"
@@ -247,6 +248,7 @@ struct options parse_options(int argc, char **argv)
 		{ "split-share", .flag = &o.split_share },
 		{ "sync-each", .flag = &o.sync_each },
 		{ "load-late", .flag = &o.load_late },
+		{ "join-late", .flag = &o.join_late },
 		{ "gate", .flag = &o.gate },
 		{ "check", .flag = &o.check },
 		{ "quiet", .flag = &o.quiet },

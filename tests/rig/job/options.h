@@ -42,7 +42,7 @@ struct options {
 	long straggler, slow_gpu, delay_ms, hang, mismatch, mismatch_size, at, abort_ms;
 	long mismatch_root, reorder, late_init, late_split, skip_init;
 	long decline_sends; /* negative for NCCL's own sockets */
-	bool group, split_share, sync_each, check, load_late, gate, quiet;
+	bool group, split_share, sync_each, check, load_late, join_late, gate, quiet;
 	bool nonblocking, group_init, time_init;
 };
 

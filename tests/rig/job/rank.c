@@ -198,6 +198,7 @@ void run_process(const struct options *options, struct board *board, int process
 
 	wait_at_gate(options, board, STARTED, count);
 	nccl_load(options, first);
+	wait_at_gate(options, board, LOADED, count);
 	/* The first rank has the main thread. */
 	for (int i = count; i--;) {
 		ranks[i] = (struct rank){ .options = options, .board = board, .number = first + i };

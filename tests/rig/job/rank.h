@@ -7,7 +7,7 @@
 #include "join.h"
 
 /* Where the ranks wait for each other, and for the launcher if an option says so. */
-enum gate { STARTED, READY, DONE, GATES };
+enum gate { STARTED, LOADED, READY, DONE, GATES };
 
 /* Memory shared by the launcher and the ranks. */
 struct board {

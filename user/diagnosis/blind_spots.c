@@ -1,4 +1,4 @@
-#include "cli/blind_spots.h"
+#include "diagnosis/blind_spots.h"
 
 #include <string.h>
 
