@@ -71,6 +71,13 @@ def test_a_gloo_mismatch_is_named_at_the_end_of_a_capture_too(lab):
     assert tracer.search(rf"^mismatch: Rank 0 \(.*, pid {case.pids[0]}\) called broadcast")
 
 
+def test_gloo_ranks_that_begin_to_wait_for_their_store_during_a_capture(lab):
+    with running(lab, InPython("init", 0, library="gloo")) as case:
+        finding = only(strike_under_capture(lab, case, 2 * STUCK_AFTER_S))
+    assert (finding["kind"], named(finding)) == ("hang", [0])
+    assert "initialisation (c10d::TCPStore)" in finding["message"]
+
+
 def test_a_job_that_computes_between_calls_gives_no_finding(lab):
     with running(lab, InPython("computing", 0)) as case:
         status, result = by_status(lab, case, 5 * STUCK_AFTER_S)
@@ -83,6 +90,7 @@ def test_a_job_that_computes_between_calls_gives_no_finding(lab):
     [
         ("gpu", {"algo": "Tree", "ranks": 8}, ("hang", [1])),
         ("gpu", {"ranks": 8, "ranks_per_host": 4}, ("hang", [0, 1, 2, 3])),
+        ("gpu", {"algo": "Tree", "split": 2}, ("hang", [1])),
         ("init", {}, ("hang", [1])),
         ("order", {"split": 2}, ("deadlock", [1, 3])),
         ("order-async", {"split": 2}, ("deadlock", [1, 3])),

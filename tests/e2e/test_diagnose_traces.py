@@ -6,7 +6,7 @@ import random
 
 import pytest
 from faults import diagnose, named
-from harness import commbpf
+from harness import ROOT, commbpf
 from synthetic import coll, instant, process, span
 
 END_US = 60e6
@@ -99,6 +99,7 @@ def test_no_finding_in_a_trace_with_gaps_is_no_clean_bill(findings_of, damage):
     assert findings_of(finished(4), status=0) == []
     assert findings_of(finished(4), status=4, **damage) == []
     assert findings_of([], status=4) == []
+    assert findings_of([process(1, 0, "node0")], status=4) == []
 
 
 def test_a_wait_shorter_than_the_limit_is_no_hang(findings_of):
@@ -176,6 +177,13 @@ def test_two_runs_with_one_communicator_are_not_matched(save):
     status, result = diagnose(save(as_text(finished(2)), "a.json"), save(as_text(other), "b.json"))
     assert (status, result["findings"]) == (4, [])
     assert "Give the traces of one run" in result["notes"][0]
+
+
+def test_stored_snapshots_of_queued_trees_show_their_deadlock():
+    """Rank 0 launched on the even ranks' communicator first, and the others on the world."""
+    status, result = diagnose(ROOT / "tests/samples/snapshots-format-1.json")
+    assert [(found["kind"], named(found)) for found in result["findings"]] == [("deadlock", [0, 2])]
+    assert status == 3
 
 
 def test_a_finding_reads_as_text_and_says_how_to_see_a_python_culprit(save):

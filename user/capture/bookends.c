@@ -6,6 +6,8 @@
 
 #define STEP_NS (20 * NS_PER_MS)
 #define LAST_SEARCH_NS (50 * NS_PER_MS)
+#define LEAST_REVISIT_NS (250 * NS_PER_MS)
+#define MOST_REVISIT_NS (5 * NS_PER_S)
 
 enum { READ_AT_ONCE = 8 };
 
@@ -54,13 +56,11 @@ static void deliver(struct bookend *bookend, const struct timeline *timeline, in
 	}
 }
 
-void bookends_open(struct bookends *bookends, const struct targets *targets)
+static void take_first_readings(struct bookends *bookends, const struct targets *targets)
 {
 	struct bookend *bookend, *batch[READ_AT_ONCE];
 	size_t count = 0;
 
-	if (bookends->is_opened)
-		return;
 	if (!bookends->processes.count)
 		enlist(bookends, targets);
 	table_for_each(&bookends->processes, bookend)
@@ -75,6 +75,44 @@ void bookends_open(struct bookends *bookends, const struct targets *targets)
 		if (batch[i]->is_opened)
 			deliver(batch[i], targets->timeline, batch[i]->watch.read_ns);
 	}
+}
+
+static bool is_starting_up(const struct watch *watch)
+{
+	vector_for_each(&watch->libraries, watched)
+		vector_for_each(&watched->items, item)
+			if (item->state.subject == SUBJECT_COMM)
+				return false;
+	return strcmp(watch->phase, PHASE_EXITED) != 0;
+}
+
+/* Not every start-up has probes. These readings let the last one say how long it has waited. */
+static void revisit_start_ups(struct bookends *bookends, const struct targets *targets)
+{
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	int64_t interval_ns =
+		MIN(MAX((now_ns - targets->timeline->origin_ns) / 8, LEAST_REVISIT_NS),
+		    MOST_REVISIT_NS);
+	struct bookend *bookend, *batch[READ_AT_ONCE];
+	size_t count = 0;
+
+	if (now_ns - bookends->revisited_ns < interval_ns)
+		return;
+	enlist(bookends, targets);
+	table_for_each(&bookends->processes, bookend)
+		if (count < READ_AT_ONCE && now_ns - bookend->watch.read_ns >= interval_ns &&
+		    is_starting_up(&bookend->watch)) {
+			bookend->watch.search_ns = STEP_NS;
+			batch[count++] = bookend;
+		}
+	parallel_for_each(batch, count, sizeof(struct bookend *), watch_read);
+	if (count < READ_AT_ONCE)
+		bookends->revisited_ns = clock_ns(CLOCK_MONOTONIC);
+}
+
+void bookends_step(struct bookends *bookends, const struct targets *targets)
+{
+	(bookends->is_opened ? revisit_start_ups : take_first_readings)(bookends, targets);
 }
 
 void bookends_close(struct bookends *bookends, const struct targets *targets, int64_t time_ns)

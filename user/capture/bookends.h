@@ -14,12 +14,13 @@ struct bookend {
 struct bookends {
 	struct table processes; /* by their numbers in the trace */
 	bool is_opened;
+	int64_t revisited_ns;
 };
 
 struct bookends bookends_new(void);
 
-/* Takes a step with the first readings, short enough not to let the rings fill. */
-void bookends_open(struct bookends *bookends, const struct targets *targets);
+/* Takes the readings that are due, or few enough of them not to let the rings fill. */
+void bookends_step(struct bookends *bookends, const struct targets *targets);
 
 /* Reads every process that is still traced, and dates that `time_ns`. */
 void bookends_close(struct bookends *bookends, const struct targets *targets, int64_t time_ns);

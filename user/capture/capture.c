@@ -230,7 +230,7 @@ static bool sample_for(struct capture *capture, int timeout_ms)
 bool capture_poll(struct capture *capture, int timeout_ms, bool decode)
 {
 	if (decode)
-		bookends_open(&capture->bookends, &capture->targets);
+		bookends_step(&capture->bookends, &capture->targets);
 	if (sample_for(capture, decode ? timeout_ms : 0))
 		serve_hold(capture);
 	follow_job(capture);

@@ -41,10 +41,20 @@ static void note_unaligned(struct diagnosis *diagnosis)
 	}
 }
 
+/* A snapshot says for itself what it could not see. */
+static bool saw_no_call(const struct ledger *ledger)
+{
+	vector_for_each(&ledger->processes, process)
+		if ((*process)->active_ns != UNKNOWN || (*process)->trace->stuck_after_ns)
+			return false;
+	return !ledger->comms.count;
+}
+
 static void note_gaps(struct diagnosis *diagnosis)
 {
 	struct findings *findings = &diagnosis->findings;
 	size_t cut = 0, lossy = 0, ambiguous = 0;
+	bool is_empty = !findings->list.count && saw_no_call(&diagnosis->ledger);
 
 	vector_for_each(&diagnosis->ledger.traces, trace) {
 		cut += !(*trace)->ended;
@@ -62,9 +72,9 @@ static void note_gaps(struct diagnosis *diagnosis)
 			"Communicators that are left out, as two processes claim one of their "
 			"ranks: %zu. Give the traces of one run.",
 			ambiguous);
-	if (!diagnosis->ledger.processes.count)
-		findings_note(findings, "No process used a supported library.");
-	findings->is_blind |= cut || lossy || ambiguous || !diagnosis->ledger.processes.count;
+	if (is_empty)
+		findings_note(findings, "No process was seen to use a supported library.");
+	findings->is_blind |= cut || lossy || ambiguous || is_empty;
 }
 
 static void apply_selection(struct diagnosis *diagnosis)

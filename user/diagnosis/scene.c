@@ -57,13 +57,27 @@ const struct seat *actor_seat(const struct actor *actor, const struct ledger_com
 	return NULL;
 }
 
+/* A process that has moved can have come to a halt since. */
+static int64_t halted_time(const struct ledger_process *process)
+{
+	int64_t least_ns = INT64_MAX;
+	bool is_in_call = false;
+
+	vector_for_each(&process->states, state)
+		if (state->subject != SUBJECT_PROCESS) {
+			least_ns = MIN(least_ns, MAX(state->stalled_ns, 0));
+			is_in_call |= state->subject == SUBJECT_CALL;
+		}
+	return is_in_call ? least_ns : 0;
+}
+
 static int64_t quiet_time(const struct ledger_process *process)
 {
 	int64_t quiet_ns = process->until_ns - MAX(process->active_ns, process->from_ns);
 
 	vector_for_each(&process->states, state)
 		if (state->moved && !was_probed_throughout(process))
-			return 0;
+			quiet_ns = MIN(quiet_ns, halted_time(process));
 	return process->trace->ended ? MAX(quiet_ns, 0) : 0;
 }
 
@@ -106,7 +120,7 @@ static bool is_transfer(const char *op)
 static bool names_start_up(const char *call)
 {
 	static const char *const marks[] = { "_Init", "CommInit", "bootstrapInit",
-					     "connectFullMesh", "waitForWorkers" };
+					     "connectFullMesh", "TCPStore" };
 
 	for (size_t i = 0; call && i < ARRAY_SIZE(marks); i++)
 		if (strstr(call, marks[i]))

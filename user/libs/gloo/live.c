@@ -23,7 +23,9 @@ static const struct {
 	{ GROUP "8SendWork4waitE", "gloo::send", SEND },
 	{ GROUP "8RecvWork4waitE", "gloo::recv", RECV },
 	{ "_ZN4gloo10rendezvous7Context15connectFullMeshE", "gloo::connectFullMesh", CONNECT },
-	{ "_ZN4c10d8TCPStore14waitForWorkersE", "c10d::TCPStore::waitForWorkers", CONNECT },
+	/* It waits for the server, or as the server for the others. A string has two forms. */
+	{ "_ZN4c10d8TCPStoreC1ENSt7__cxx11", "c10d::TCPStore", CONNECT },
+	{ "_ZN4c10d8TCPStoreC1ESs", "c10d::TCPStore", CONNECT },
 };
 
 void gloo_add_landmarks(struct build *build, const struct binary *binary,
