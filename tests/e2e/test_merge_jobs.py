@@ -114,8 +114,7 @@ def test_an_nccl_jobs_clock_is_recovered_and_the_result_loads(lab, newest_nccl, 
 
 def check_repeatedly(lab, case, stagger):
     misses_ns = [
-        recover(lab, capture_nodes(lab, case, 2, 600, stagger, SOAK_S))[1]
-        for _ in range(REPEATS)
+        recover(lab, capture_nodes(lab, case, 2, 600, stagger, SOAK_S))[1] for _ in range(REPEATS)
     ]
     assert max(misses_ns) < TARGET_NS
 

@@ -157,7 +157,7 @@ def links_of(work):
         ("--dtype float128", "bad dtype"),
         ("--dtype float64 --size 12", "multiples of 8"),
         ("--dtype bfloat16 --op broadcast,reduce --check", "only float32"),
-        ("--split-share", "needs --split"),
+        ("--split-share", "need --split"),
         ("--ranks 3 --ranks-per-process 2", "must divide"),
         ("--ranks 2 --hang 2", "does not exist"),
     ],

@@ -18,6 +18,7 @@ struct tally {
 	uint64_t comm;
 	uint64_t launch_only;
 	struct summary_row row;
+	struct variation undated; /* of tasks that came before their trace's start */
 };
 
 struct summary summary_new(struct selection selection)
@@ -90,6 +91,7 @@ static void add_task(struct summary *summary, const struct span *task)
 	int64_t wait_ns = number_or_unknown(task, SPAN_WAIT_NS);
 	bool ended = !task->unfinished && !task->partial && !task->failed;
 	bool launch_only = strcmp(row->kind.words[SPAN_TIMING], TIMING_LAUNCH) == 0;
+	bool is_dated = summary->starts && task->clock == summary->started_clock;
 
 	row->calls++;
 	row->bytes += task->failed ? 0 : bytes;
@@ -98,7 +100,9 @@ static void add_task(struct summary *summary, const struct span *task)
 	row->failed += task->failed;
 	row->at_most += task->at_most;
 	tally->launch_only += ended && launch_only;
-	variation_add(&row->variation, task, task->start_ns + summary->extent.offset_ns,
+	summary->has_undated |= !is_dated;
+	variation_add(is_dated ? &row->variation : &tally->undated, task,
+		      task->start_ns + (is_dated ? summary->extent.offset_ns : 0),
 		      ended && !launch_only);
 	if (!ended || launch_only)
 		return;
@@ -123,6 +127,20 @@ static void add_span(struct summary *summary, const struct span *span)
 	summary->calls += span->category == SPAN_API;
 	summary->stray_ops += span->category == SPAN_PROXY && !span_has(span, SPAN_PARENT);
 	callers_add_span(&summary->callers, &summary->selection, span);
+}
+
+static void date_tasks(struct summary *summary)
+{
+	struct tally *tally;
+
+	if (!summary->has_undated)
+		return;
+	table_for_each(&summary->by_comm, tally) {
+		variation_merge(&tally->row.variation, &tally->undated, summary->extent.offset_ns);
+		variation_free(&tally->undated);
+		tally->undated = (struct variation){ 0 };
+	}
+	summary->has_undated = false;
 }
 
 static void add_end(struct summary *summary, const struct trace_end *end)
@@ -163,6 +181,8 @@ void summary_add(void *context, struct event event)
 	switch (event.kind) {
 	case EVENT_START:
 		summary->starts++;
+		summary->started_clock = event.start->clock;
+		date_tasks(summary);
 		summary->detail = MIN(summary->detail, event.start->detail);
 		summary->most_detail = MAX(summary->most_detail, event.start->detail);
 		break;
@@ -239,7 +259,7 @@ static void absorb(struct summary_row *into, struct summary_row *from)
 	into->doubtful_ns += from->doubtful_ns;
 	into->lower_bound = is_lower_bound(into);
 	histogram_merge(&into->durations, &from->durations);
-	variation_merge(&into->variation, &from->variation);
+	variation_merge(&into->variation, &from->variation, 0);
 	release_row(from);
 }
 
@@ -264,7 +284,7 @@ static void finish_variations(struct summary *summary)
 	struct variation all = { 0 };
 
 	vector_for_each(&summary->rows, row)
-		variation_merge(&all, &row->variation);
+		variation_merge(&all, &row->variation, 0);
 	vector_for_each(&summary->rows, row)
 		variation_finish(&row->variation, &all);
 	variation_free(&all);
@@ -274,6 +294,7 @@ void summary_finish(struct summary *summary)
 {
 	struct tally *tally;
 
+	date_tasks(summary);
 	table_for_each(&summary->by_comm, tally) {
 		tally->row.members = members_of(&summary->members, tally->comm);
 		if (selection_has_comm(&summary->selection, tally->comm, tally->row.members)) {
@@ -303,6 +324,7 @@ static void release_tally(void *value)
 	struct tally *tally = value;
 
 	release_row(&tally->row);
+	variation_free(&tally->undated);
 	free(tally);
 }
 

@@ -74,6 +74,8 @@ struct summary {
 	struct selection selection;
 	struct warmup warmup;
 	struct members members;
+	uint32_t started_clock; /* of the latest start */
+	bool has_undated;
 	struct table by_comm;
 	size_t starts, ends;
 };

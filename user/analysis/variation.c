@@ -95,12 +95,16 @@ void variation_add(struct variation *variation, const struct span *task, int64_t
 		add_sizes(variation, 1, bytes, bytes, hash_more(0, bytes));
 }
 
-void variation_merge(struct variation *into, const struct variation *from)
+void variation_merge(struct variation *into, const struct variation *from, int64_t offset_ns)
 {
 	const struct caller_key *caller;
 
-	vector_for_each(&from->slices, slice)
-		add_slice(into, *slice, from->shift);
+	vector_for_each(&from->slices, slice) {
+		struct time_slice moved = *slice;
+
+		moved.index += offset_ns >> from->shift;
+		add_slice(into, moved, from->shift);
+	}
 	table_for_each(&from->callers, caller)
 		add_caller(into, *caller);
 	if (from->sized)

@@ -35,7 +35,8 @@ struct variation {
 void variation_add(struct variation *variation, const struct span *task, int64_t time_ns,
 		   bool timed);
 
-void variation_merge(struct variation *into, const struct variation *from);
+/* Adds `offset_ns` to the times of `from`. */
+void variation_merge(struct variation *into, const struct variation *from, int64_t offset_ns);
 
 /* `all` is every row's variation, merged. */
 void variation_finish(struct variation *variation, const struct variation *all);

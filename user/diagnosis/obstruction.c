@@ -88,10 +88,11 @@ static bool is_fed_by_another(const struct block *op)
 	return false;
 }
 
-/* A broadcast's root or a tree's leaf. A tree's root looks like a leaf from here. */
+/* A broadcast's root or a tree's leaf. A tree's root looks the same, unless its child is seen. */
 static bool is_dry_source(const struct scene *scene, const struct block *op)
 {
-	return sends(op) && waits_for(op, WAITS_FOR_GPU) && !is_fed_by_another(op) &&
+	return sends(op) && waits_for(op, WAITS_FOR_GPU) && !op->state->step &&
+	       comm_seat(op->seat->comm, op->peer) && !is_fed_by_another(op) &&
 	       !count_starved(scene, op);
 }
 
