@@ -54,7 +54,7 @@ struct label {
 	char text[96];
 };
 
-struct label members_label(const struct members *members, uint32_t process);
+struct label members_label(const struct members *members, uint32_t number);
 
 /* For a rank that was not traced, it gives the rank and the communicator. */
 struct label members_label_at(struct members *members, uint64_t id, int64_t rank);

@@ -10,6 +10,6 @@ typedef VECTOR(int) rank_list;
 void ranks_settle(rank_list *ranks);
 
 /* Of a settled list, as in "0-3,8" or "0-504:8". Free the result. */
-char *ranks_describe(const rank_list *ranks);
+char *ranks_describe(const rank_list *list);
 
 #endif

@@ -18,7 +18,7 @@ struct diagnosis {
 struct diagnosis diagnosis_new(struct selection selection, size_t most_entries);
 
 /* A sink's function. */
-void diagnosis_add(void *diagnosis, struct event event);
+void diagnosis_add(void *context, struct event event);
 
 void diagnosis_finish(struct diagnosis *diagnosis);
 void diagnosis_free(struct diagnosis *diagnosis);

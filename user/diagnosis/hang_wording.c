@@ -286,7 +286,7 @@ struct finding *word_standstill(struct scene *scene, const struct wait *wait)
 				op->channel, op->step, op->steps,
 				*op->waits_for ? op->waits_for : "proxy");
 	}
-	if (wait->may_hide_ranks && finding->comm)
+	if (wait->block && wait->may_hide_ranks && finding->comm)
 		blame_untraced_neighbours(finding, wait);
 	list_calls(scene, finding, wait);
 	describe_all(scene, finding, culprits);

@@ -68,7 +68,7 @@ void sheet_note(struct sheet *sheet, const char *format, ...)
 
 size_t sheet_rows(const struct sheet *sheet)
 {
-	return sheet->cells.count / sheet->column_count;
+	return sheet->cells.count / MAX(sheet->column_count, 1);
 }
 
 size_t sheet_rows_shown(const struct sheet *sheet)

@@ -39,7 +39,7 @@ struct viewing {
 void viewing_open(struct viewing *viewing, const struct view *view);
 
 /* A sink's function. */
-void viewing_add(void *viewing, struct event event);
+void viewing_add(void *context, struct event event);
 
 /* Appends the tables of each view, in the order opened. */
 void viewing_finish(struct viewing *viewing, sheet_list *sheets);
