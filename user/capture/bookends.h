@@ -8,7 +8,8 @@
 struct bookend {
 	struct watch watch; /* first, so that a pointer to either serves */
 	bool is_opened;	    /* its first reading has been delivered */
-	uint64_t said;	    /* the hash of the last warning that was shown */
+	bool has_records;
+	uint64_t said; /* the hash of the last warning that was shown */
 };
 
 struct bookends {

@@ -161,12 +161,24 @@ static void name(struct scene *scene, struct wait *wait, actor_list *culprits,
 	free(culprits->items);
 }
 
-static void drop_named(actor_list *actors)
+static bool has_stopped_neighbour(const struct actor *actor)
+{
+	vector_for_each(&actor->awaited_by, wait)
+		vector_for_each(&(*wait)->targets, other)
+			if ((*other)->stopped && !actor->stopped &&
+			    strcmp((*other)->suspect.process->who->host,
+				   actor->suspect.process->who->host) == 0)
+				return true;
+	return false;
+}
+
+/* A rank that seems idle can be waiting for another of its host, with no proxy op to show it. */
+static void keep_new_culprits(actor_list *actors)
 {
 	size_t kept = 0;
 
 	vector_for_each(actors, actor)
-		if (!(*actor)->named_in)
+		if (!(*actor)->named_in && !has_stopped_neighbour(*actor))
 			actors->items[kept++] = *actor;
 	actors->count = kept;
 }
@@ -216,7 +228,7 @@ static void find_missing(struct scene *scene, struct wait *wait)
 	    has_target(scene, wait, DIED))
 		return;
 	list_targets(scene, wait, IDLE, &idle);
-	drop_named(&idle);
+	keep_new_culprits(&idle);
 	if (idle.count)
 		name(scene, wait, &idle, word_absence(scene, wait, &idle, true));
 	else
@@ -430,11 +442,29 @@ static enum stoppage stoppage_of(const struct scene *scene, const struct wait *w
 	return leads_to_another(scene, wait) ? AT_A_GPU_THAT_WAITS : AT_A_GPU;
 }
 
+static struct finding *finding_in_job(const struct scene *scene, uint64_t job)
+{
+	vector_for_each(&scene->actors, actor)
+		if ((*actor)->named_in && (*actor)->suspect.process->job == job)
+			return (*actor)->named_in;
+	return NULL;
+}
+
+/* A wait in which no kernel has run is queued behind whatever else is wrong with the job. */
 static void find_standstills(struct scene *scene, const wait_list *waits, enum stoppage stoppage)
 {
-	vector_for_each(waits, wait)
-		if (is_unexplained(scene, *wait) && stoppage_of(scene, *wait) <= stoppage)
-			explain_job(scene, waits, *wait, word_standstill(scene, *wait));
+	vector_for_each(waits, each) {
+		struct wait *wait = *each;
+
+		if (!is_unexplained(scene, wait) || stoppage_of(scene, wait) > stoppage)
+			continue;
+
+		struct finding *earlier = wait->kind == FOR_DATA && !wait->has_begun
+						  ? finding_in_job(scene, job_of(wait))
+						  : NULL;
+
+		explain_job(scene, waits, wait, earlier ?: word_standstill(scene, wait));
+	}
 }
 
 /* A wait that lasted all the time that it was watched could be a hang, however short. */

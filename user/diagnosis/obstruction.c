@@ -92,8 +92,8 @@ static bool is_fed_by_another(const struct block *op)
 static bool is_dry_source(const struct scene *scene, const struct block *op)
 {
 	return sends(op) && waits_for(op, WAITS_FOR_GPU) && !op->state->step &&
-	       comm_seat(op->seat->comm, op->peer) && !is_fed_by_another(op) &&
-	       !count_starved(scene, op);
+	       comm_seat(op->seat->comm, op->peer) && actor_is_in_view(op->actor, op->lib) &&
+	       !is_fed_by_another(op) && !count_starved(scene, op);
 }
 
 /* What one end has sent, or is ready to, does not reach the other. */
