@@ -191,6 +191,12 @@ def test_wrong_usage(arguments):
     assert commbpf("diff", *arguments.split()).returncode == 2
 
 
+@pytest.mark.parametrize("option", ["--junit", "--markdown"])
+def test_an_output_never_replaces_a_run(good, option):
+    assert commbpf("diff", good, good.parent, option, good).returncode == 2
+    assert good.read_text() == trace_of(CALLS)
+
+
 def test_an_output_that_cannot_be_written_is_a_failure(good):
     result = commbpf("diff", good, good, "--junit", "/dev/full")
     assert result.returncode == 1 and "cannot write to /dev/full" in result.stderr

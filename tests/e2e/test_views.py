@@ -396,3 +396,9 @@ def test_csv_of_a_lossy_trace_says_so_on_stderr(save):
 def test_wrong_requests(arguments, status, cause):
     result = commbpf("report", SAMPLES[0], *arguments.split())
     assert (result.returncode, result.stdout) == (status, "") and cause in result.stderr
+
+
+def test_a_page_never_replaces_its_trace(save):
+    trace = save(as_trace(coll()))
+    result = commbpf("report", trace, "--html", trace)
+    assert result.returncode == 2 and trace.read_text() == as_trace(coll())

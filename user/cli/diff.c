@@ -7,7 +7,7 @@
 #include "formats/output_file.h"
 
 struct options {
-	const char *paths[DIFF_SIDES];
+	char *paths[DIFF_SIDES];
 	struct selection selection;
 	double fail_on;
 	bool pattern_only, json;
@@ -27,6 +27,19 @@ static double option_percent(const struct argp_state *state, const char *text)
 	    !(percent >= 0 && percent < 1e9))
 		argp_error(state, "'%s' is not a percentage; write it as in 10%%", text);
 	return percent / 100;
+}
+
+static bool is_stdout(const char *path)
+{
+	return path && strcmp(path, "-") == 0;
+}
+
+static void check_output(const struct argp_state *state, struct options *options, const char *path)
+{
+	struct input_options sides = { .paths = options->paths, .path_count = DIFF_SIDES };
+
+	if (path && !is_stdout(path) && is_an_input(&sides, path))
+		argp_error(state, "%s is one of the runs; give another place for the report", path);
 }
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
@@ -64,6 +77,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 			 !strcmp(options->paths[DIFF_NEW], "-"))
 			argp_error(state, "only one of BASE and NEW can be stdin");
 		break;
+	case ARGP_KEY_SUCCESS:
+		check_output(state, options, options->junit);
+		check_output(state, options, options->markdown);
+		break;
 	default:
 		return ARGP_ERR_UNKNOWN;
 	}
@@ -96,11 +113,6 @@ static const struct argp parser = {
 						 { .argp = &skip_parser },
 						 { 0 } },
 };
-
-static bool is_stdout(const char *path)
-{
-	return path && strcmp(path, "-") == 0;
-}
 
 static bool write_file(const char *path, void (*print)(const struct diff *, FILE *),
 		       const struct diff *diff, struct error *error)

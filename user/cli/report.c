@@ -52,6 +52,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		if (options->page && options->view != &summary_view)
 			argp_error(state,
 				   "--html writes a page of several views, so it takes no --view");
+		if (options->page && strcmp(options->page, "-") != 0 &&
+		    is_an_input(&options->input, options->page))
+			argp_error(state, "%s is one of the traces; give another place with --html",
+				   options->page);
 		break;
 	default:
 		return ARGP_ERR_UNKNOWN;
