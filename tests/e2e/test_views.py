@@ -402,3 +402,9 @@ def test_a_page_never_replaces_its_trace(save):
     trace = save(as_trace(coll()))
     result = commbpf("report", trace, "--html", trace)
     assert result.returncode == 2 and trace.read_text() == as_trace(coll())
+
+
+def test_a_view_and_an_export_say_that_the_trace_reached_its_size_limit(save):
+    trace = save(as_trace(coll()).replace('"signal"', '"max_size"'))
+    assert view("sizes", trace)["truncated"]
+    assert "--max-size" in commbpf("export", trace, "--to", "ndjson", "-o", "-").stderr

@@ -95,6 +95,8 @@ static void say_what_is_missing(const struct export_input *input)
 {
 	if (input->ends < input->starts)
 		say("a trace was cut short, and is exported as far as it goes");
+	if (input->truncated)
+		say("a trace ended at its --max-size, so the export lacks the rest of the capture");
 	if (input->lost)
 		say("records that the capture lost, and that the export lacks too: %" PRIu64,
 		    input->lost);

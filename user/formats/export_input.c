@@ -79,6 +79,7 @@ static void add(void *context, struct event event)
 	case EVENT_END:
 		input->ends++;
 		input->lost += event.end->lost;
+		input->truncated |= strcmp(event.end->reason, REASON_MAX_SIZE) == 0;
 		break;
 	default:
 		break;

@@ -26,6 +26,7 @@ struct export_input {
 	struct selection selection;
 	size_t starts, ends;
 	uint64_t lost;
+	bool truncated; /* a trace ended at its size limit */
 
 	struct members members;
 	struct table epochs, clocks, host_counts, sites;

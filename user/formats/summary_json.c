@@ -110,7 +110,6 @@ static void put_extent(yajl_gen json, const struct summary *summary)
 	const struct run_extent *extent = &summary->extent;
 
 	json_flag(json, "whole", summary->complete && extent->whole);
-	json_flag(json, "truncated", summary->truncated);
 	json_flag(json, "capture_failed", extent->failed);
 	json_integer(json, "removed_probes", extent->removed_probes);
 	json_integer(json, "missing_ranks", extent->missing_ranks);
@@ -148,6 +147,7 @@ yajl_gen summary_open_json(const struct summary *summary, FILE *out)
 		json_time(json, "duration_us", summary->duration_ns);
 	if (summary->detail < DETAILS)
 		json_text(json, "detail", detail_names[summary->detail]);
+	json_flag(json, "truncated", summary->truncated);
 	json_integer(json, "processes", summary->processes);
 	json_integer(json, "warnings", summary->warnings);
 	return json;
