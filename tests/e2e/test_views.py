@@ -294,6 +294,11 @@ def test_start_up_phases_have_their_spread_subtotals_and_overhead(save):
     assert "Rank 3 had not left MPI_Init after 5.02 ms, and was in connect." in result["notes"]
 
 
+def test_start_up_outside_the_selection_is_not_called_unseen(save):
+    result = view("init", save(as_trace(*world(1), *start_up(0, 100))), "--from", "1s")
+    assert result["notes"] == ["Start-up was seen, but none in the selection."]
+
+
 def test_phases_that_are_their_own_parents_end(save):
     loops = [span("init", "a", 0, 1, id=1), *[span("init", "b", 0, 1, id=1, parent=1)] * 2000]
     assert view("init", save(as_trace(*loops)))["phases"][0]["phase"] == "a"

@@ -243,12 +243,16 @@ static void describe(void *state, struct summary *summary, sheet_list *sheets)
 	struct sheet *sheet = sheet_new(sheets, "phases", "Start-up phases", columns);
 	struct init *init = state;
 	size_t left_out = 0;
+	bool has_others = false;
 
 	vector_sort(&init->phases, compare_parents);
 	vector_for_each(&init->phases, call) {
-		if (call->parent != UNKNOWN || !call->selected ||
-		    !summary_has_comm(summary, call->comm))
+		if (call->parent != UNKNOWN)
 			continue;
+		if (!call->selected || !summary_has_comm(summary, call->comm)) {
+			has_others = true;
+			continue;
+		}
 
 		struct label label = members_label(&summary->members, call->process);
 
@@ -267,6 +271,8 @@ static void describe(void *state, struct summary *summary, sheet_list *sheets)
 	if (sheet_rows(sheet))
 		sheet_note(sheet, "A sample is one call on one rank. The rank that is slowest in a "
 				  "phase is often one that waited there for the others.");
+	else if (!left_out && has_others)
+		sheet_note(sheet, "Start-up was seen, but none in the selection.");
 	else if (!left_out)
 		sheet_note(sheet, "No start-up was seen. To see it, start the job with "
 				  "`commbpf -- COMMAND`.");
