@@ -413,3 +413,10 @@ def test_a_view_and_an_export_say_that_the_trace_reached_its_size_limit(save):
     trace = save(as_trace(coll()).replace('"signal"', '"max_size"'))
     assert view("sizes", trace)["truncated"]
     assert "--max-size" in commbpf("export", trace, "--to", "ndjson", "-o", "-").stderr
+
+
+def test_a_trace_that_is_given_twice_is_pointed_out(save):
+    trace = save(as_trace(*world(1), coll(rank=0, nranks=1)))
+    assert "more than one trace" not in commbpf("report", trace).stdout
+    assert "more than one trace" in commbpf("report", trace, trace).stdout
+    assert "more than one trace" in commbpf("report", trace, trace, "--csv").stderr

@@ -93,7 +93,8 @@ static bool print_csv(const struct options *options, const struct summary *summa
 		if (options->table && strcmp(options->table, (*sheet)->key) != 0)
 			continue;
 		sheet_print_csv(*sheet, stdout);
-		if (!summary->complete || summary->lost || summary->truncated)
+		if (!summary->complete || summary->lost || summary->truncated ||
+		    summary->extent.repeated_ranks)
 			summary_print_caveats(summary, stderr);
 		return true;
 	}

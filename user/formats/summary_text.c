@@ -127,6 +127,12 @@ static void print_gaps(const struct summary *summary, FILE *out)
 	if (summary->warnings)
 		fprintf(out, "Warnings: %zu; the first: %s.\n", summary->warnings,
 			summary->first_warning.text);
+	if (summary->extent.repeated_ranks)
+		fprintf(out,
+			"Ranks that are in more than one trace, so that calls count twice where "
+			"the "
+			"traces overlap: %zu.\n",
+			summary->extent.repeated_ranks);
 	if (summary->truncated)
 		fputs("The capture went on after the trace had reached its --max-size.\n", out);
 }
