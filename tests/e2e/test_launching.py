@@ -49,6 +49,13 @@ def test_a_call_made_the_moment_its_library_loads_is_seen(lab, newest_nccl, pret
     assert [call.args["count"] for call in trace.of("api")] == [42, 43, 42]
 
 
+def test_processes_that_wait_their_turn_to_be_probed_have_no_gap(lab, newest_nccl):
+    compile_c(loading := lab.directory / "loading", IMPATIENT)
+    script = f"{loading} {newest_nccl.path} & " * 12 + "wait"
+    trace = lab.capture("--", "sh", "-c", script).trace()
+    assert [attach["gap_us"] for attach in trace.named("commbpf.attach")] == [0] * 12
+
+
 @pytest.mark.parametrize(
     ("command", "status"),
     [

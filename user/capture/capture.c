@@ -135,7 +135,7 @@ size_t capture_start(struct capture *capture, struct sink sink)
 	capture->timeline.sink = (struct sink){ deliver_once, capture };
 	capture->timeline.origin_ns = start.monotonic_ns;
 	sink_deliver(&sink, (struct event){ EVENT_START, .start = &start });
-	targets_start(&capture->targets, 0);
+	targets_start(&capture->targets, capture->hold, 0);
 	warn_of_omissions(capture);
 	return targets_count(&capture->targets);
 }
@@ -146,7 +146,8 @@ static void start_new_taps(struct capture *capture, pid_t held)
 
 	if (!targets_attach(&capture->targets, &error))
 		warn(capture, error);
-	targets_start(&capture->targets, held && hold_is_waiting(capture->hold) ? held : 0);
+	targets_start(&capture->targets, capture->hold,
+		      held && hold_is_waiting(capture->hold) ? held : 0);
 	warn_of_omissions(capture);
 }
 

@@ -314,7 +314,7 @@ static int compare_ranks(const void *left, const void *right, void *context)
 	return a->pid - b->pid;
 }
 
-void targets_start(struct targets *targets, pid_t held)
+void targets_start(struct targets *targets, const struct hold *hold, pid_t held)
 {
 	tap_list ready = taps_in(targets, TAP_ATTACHED);
 
@@ -323,9 +323,10 @@ void targets_start(struct targets *targets, pid_t held)
 			targets->owners);
 	vector_for_each(&ready, entry) {
 		struct tap *tap = *entry;
+		const struct relative *relative = targets->owners[tap->number]->relative;
 
 		tap_start(tap);
-		if (tap->pid == held)
+		if (tap->pid == held || (relative && hold_is_keeping(hold, &relative->process)))
 			tap->unprobed_from_ns = tap->source.since_ns;
 		/* Most forks never call the library, so one is announced by its first record. */
 		if (!targets->owners[tap->number]->inherited)

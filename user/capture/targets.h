@@ -7,6 +7,7 @@
 #include "capture/rings.h"
 #include "capture/taps.h"
 #include "target/family.h"
+#include "target/hold.h"
 
 struct file_id {
 	uint64_t device, inode;
@@ -53,7 +54,7 @@ bool targets_open(struct targets *targets, const pid_list *roots, struct error *
 bool targets_attach(struct targets *targets, struct error *error);
 
 /* Starts the taps that are attached. `held` is a process that has not run since it loaded them. */
-void targets_start(struct targets *targets, pid_t held);
+void targets_start(struct targets *targets, const struct hold *hold, pid_t held);
 
 /* Makes sure that the trace knows of the tap's process. */
 void targets_announce(struct targets *targets, const struct tap *tap);

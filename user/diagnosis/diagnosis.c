@@ -54,7 +54,8 @@ static void note_gaps(struct diagnosis *diagnosis)
 {
 	struct findings *findings = &diagnosis->findings;
 	size_t cut = 0, lossy = 0, ambiguous = 0;
-	bool is_empty = !findings->list.count && saw_no_call(&diagnosis->ledger);
+	bool is_empty =
+		!findings->list.count && !findings->notes.count && saw_no_call(&diagnosis->ledger);
 
 	vector_for_each(&diagnosis->ledger.traces, trace) {
 		cut += !(*trace)->ended;

@@ -85,6 +85,9 @@ static enum condition condition_of(const struct scene *scene, const struct actor
 		return DIED;
 	if (actor->stopped)
 		return IDLE;
+	/* It may poll, which looks like progress. */
+	if (actor->blocks.count && actor->blocks.items->is_start_up && wait->kind == FOR_ANYONE)
+		return IN_A_CALL;
 	if (!is_quiet)
 		return wait->until_ns - actor->until_ns > CLOCK_SLACK_NS || !actor->has_moved ||
 				       !actor->suspect.process->trace->ended

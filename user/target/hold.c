@@ -175,6 +175,22 @@ bool hold_is_waiting(const struct hold *hold)
 	return !poll(&(struct pollfd){ hold->socket, POLLIN, 0 }, 1, 0);
 }
 
+bool hold_is_keeping(const struct hold *hold, const struct process *process)
+{
+	FILE *file = hold->socket >= 0 && process_stat(process).trapped
+			     ? process_open_file(process, "syscall")
+			     : NULL;
+	char text[16] = "";
+
+	if (!file)
+		return false;
+
+	bool is_mapping = fgets(text, sizeof(text), file) && strtol(text, NULL, 10) == SYS_mmap;
+
+	fclose(file);
+	return is_mapping;
+}
+
 void hold_release(const struct hold *hold, bool probed)
 {
 	send(hold->socket, &probed, sizeof(probed), MSG_NOSIGNAL);

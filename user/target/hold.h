@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include "target/process.h"
 #include "util/base.h"
 
 struct hold {
@@ -24,6 +25,9 @@ pid_t hold_next(struct hold *hold);
 
 /* Whether that process still is. The holder waits for commbpf only so long. */
 bool hold_is_waiting(const struct hold *hold);
+
+/* Whether the process is stopped where it maps code, though its turn may be yet to come. */
+bool hold_is_keeping(const struct hold *hold, const struct process *process);
 
 /* Lets it go on. Once it is `probed`, it is left alone from the end of its loading. */
 void hold_release(const struct hold *hold, bool probed);

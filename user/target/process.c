@@ -86,6 +86,7 @@ bool process_parse_stat(const char *text, struct process_stat *stat)
 		/* A main thread that ends before the others is a zombie too. */
 		.exited = state == 'X' || (state == 'Z' && fields[THREADS] <= 1),
 		.stopped = state == 'T',
+		.trapped = state == 't',
 		.main_thread_ended = state == 'Z',
 		.in_kernel = fields[FLAGS] & PF_KTHREAD,
 		.is_thread = fields[EXIT_SIGNAL] == UINT64_MAX,

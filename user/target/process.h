@@ -18,6 +18,7 @@ struct process {
 struct process_stat {
 	pid_t parent, group, session;
 	bool exited, stopped, main_thread_ended, in_kernel, is_thread;
+	bool trapped;		/* stopped by its tracer */
 	bool only_forked;	/* it has not called exec since */
 	uint64_t start_ticks;	/* since boot */
 	uint64_t virtual_bytes; /* moves with every mapping */
