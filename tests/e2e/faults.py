@@ -264,7 +264,9 @@ def named(finding):
     return sorted(process["world_rank"] for process in finding["processes"])
 
 
-def accused(finding):
-    """A rank that was not traced has no process. Only the world's lack some here."""
+def accused(finding, case):
+    """World ranks. One that was not traced has no process, so is known by its place in its part."""
     is_whole = len(finding["processes"]) == len(finding["ranks"]) or not finding["ranks"]
-    return named(finding) if is_whole else finding["ranks"]
+    if is_whole or finding.get("nranks", case.ranks) == case.ranks:
+        return named(finding) if is_whole else finding["ranks"]
+    return [2 * rank + case.culprit % 2 for rank in finding["ranks"]]

@@ -54,7 +54,8 @@ def make_case(chance, builds, library, fault):
     shape = chance.choice(SHAPES)
     if fault.startswith("order"):
         shape = shape | {"split": 2}
-    if fault == "root":
+    # The other op has no tree.
+    if fault in ("op", "root"):
         shape = shape | {"algo": "Ring"}
     # With several ranks to a host, most have no link.
     if fault == "link":
@@ -106,11 +107,14 @@ def fewest_candidates(case, is_after):
 def judge(case, result, is_after):
     """Returns `exact`, `candidates`, `victim` or what else went wrong."""
     findings = result["findings"]
-    if any(accused(finding) and case.culprit not in accused(finding) for finding in findings):
+    if any(
+        accused(finding, case) and case.culprit not in accused(finding, case)
+        for finding in findings
+    ):
         return "victim"
-    if not findings or not accused(findings[0]):
+    if not findings or not accused(findings[0], case):
         return "missed"
-    count = len(accused(findings[0]))
+    count = len(accused(findings[0], case))
     if count > fewest_candidates(case, is_after):
         return "too many"
     is_masked = case.fault == "order-async" and case.ranks_per_host > 1

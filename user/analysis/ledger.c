@@ -218,8 +218,9 @@ static void add_span(struct ledger *ledger, const struct span *span)
 		observe(ledger, span->process, span->start_ns, span->end_ns);
 	bool has_place = span_has(span, SPAN_SEQ) || span_has(span, SPAN_INDEX);
 
-	/* A failure is the end of waiting, and no sign of life. */
-	if (!span->unfinished && !span->failed)
+	/* A failure is the end of waiting, and no sign of life. Nor is a finalize that returns. */
+	if (!span->unfinished && !span->failed &&
+	    (span->category != SPAN_API || !strstr(span->name, "_Finalize")))
 		process->active_ns = MAX(process->active_ns, span->end_ns);
 	else if (!span->partial)
 		process->active_ns = MAX(process->active_ns, span->start_ns);

@@ -272,11 +272,11 @@ static bool any(const struct snapshot *snapshot, bool (*holds)(const struct watc
 	return false;
 }
 
-void snapshot_watch(struct snapshot *snapshot)
+void snapshot_watch(struct snapshot *snapshot, const volatile sig_atomic_t *stop_asked)
 {
 	int64_t pause_ns = FIRST_PAUSE_NS;
 
-	while (any(snapshot, watch_is_searching) &&
+	while (!*stop_asked && any(snapshot, watch_is_searching) &&
 	       snapshot->read_ns - snapshot->start.monotonic_ns < LONGEST_SEARCH_NS)
 		read_all(snapshot);
 
@@ -287,10 +287,12 @@ void snapshot_watch(struct snapshot *snapshot)
 		pause_ns = MIN(pause_ns * 3 / 2, LONGEST_PAUSE_NS);
 		while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
 				       &(struct timespec){ wake_ns / NS_PER_S, wake_ns % NS_PER_S },
-				       NULL) == EINTR)
+				       NULL) == EINTR &&
+		       !*stop_asked)
 			continue;
 		read_all(snapshot);
-	} while (wake_ns < until_ns && (any(snapshot, watch_is_waiting) || has_laggard(snapshot)));
+	} while (!*stop_asked && wake_ns < until_ns &&
+		 (any(snapshot, watch_is_waiting) || has_laggard(snapshot)));
 }
 
 static void announce(const struct member *member, const struct sink *sink)

@@ -2,6 +2,8 @@
 #ifndef CAPTURE_SNAPSHOT_H
 #define CAPTURE_SNAPSHOT_H
 
+#include <signal.h>
+
 #include "model/trace.h"
 #include "target/process.h"
 
@@ -11,7 +13,7 @@ struct snapshot;
 struct snapshot *snapshot_new(const pid_list *roots, int64_t stuck_after_ns, struct error *error);
 
 /* Reads again until all that was waiting has moved, or `stuck_after_ns` has passed. */
-void snapshot_watch(struct snapshot *snapshot);
+void snapshot_watch(struct snapshot *snapshot, const volatile sig_atomic_t *stop_asked);
 
 /* Gives the latest reading as a whole trace. */
 void snapshot_deliver(const struct snapshot *snapshot, struct sink sink);

@@ -119,6 +119,13 @@ static void print_verdict(const struct findings *findings, const struct states *
 		fprintf(out, "%s\n", *note);
 }
 
+static volatile sig_atomic_t stop_asked;
+
+static void ask_to_stop(int number)
+{
+	stop_asked = number;
+}
+
 /* Returns the exit status. */
 static int examine(struct snapshot *snapshot, const struct options *options)
 {
@@ -132,7 +139,12 @@ static int examine(struct snapshot *snapshot, const struct options *options)
 	fflush(out);
 	states_free(&states);
 
-	snapshot_watch(snapshot);
+	/* A second one ends commbpf. */
+	sigaction(SIGINT,
+		  &(struct sigaction){ .sa_handler = ask_to_stop,
+				       .sa_flags = SA_RESTART | SA_RESETHAND },
+		  NULL);
+	snapshot_watch(snapshot, &stop_asked);
 	snapshot_deliver(snapshot, (struct sink){ states_add, &states });
 	snapshot_deliver(snapshot, (struct sink){ diagnosis_add, &diagnosis });
 	diagnosis_finish(&diagnosis);

@@ -144,6 +144,8 @@ static void put_finding(yajl_gen json, const struct finding *finding)
 	json_close_array(json);
 	json_text_if_any(json, "lib", finding->lib);
 	json_text_if_any(json, "comm", id);
+	if (finding->comm)
+		json_integer_if_known(json, "nranks", finding->comm->nranks);
 	json_text_if_any(json, "op", finding->op);
 	json_integer_if_known(json, "seq", finding->seq);
 	json_integer_if_known(json, "channel", finding->channel);

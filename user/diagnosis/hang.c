@@ -296,7 +296,7 @@ typedef VECTOR(struct step) step_list;
 static bool can_be_in_cycle(const struct scene *scene, const struct wait *wait)
 {
 	return is_open(scene, wait) && !wait->may_move && wait->kind != FOR_ANYONE &&
-	       wait->visit != VISITED;
+	       (wait->kind != FOR_DATA || !wait->untraced.count) && wait->visit != VISITED;
 }
 
 static bool is_target(const struct wait *wait, const struct actor *actor)
@@ -401,6 +401,26 @@ static bool is_unexplained(const struct scene *scene, const struct wait *wait)
 	return is_open(scene, wait) && !wait->may_move && !has_explained_waiter(wait);
 }
 
+static struct finding *finding_in_job(const struct scene *scene, uint64_t job)
+{
+	vector_for_each(&scene->actors, actor)
+		if ((*actor)->named_in && (*actor)->suspect.process->job == job)
+			return (*actor)->named_in;
+	return NULL;
+}
+
+/* Of the job's open waits, the one that has the most ranks that were not traced. */
+static struct wait *least_traced(const struct scene *scene, const wait_list *waits,
+				 struct wait *wait)
+{
+	vector_for_each(waits, other)
+		if (is_open(scene, *other) && job_of(*other) == job_of(wait) &&
+		    (*other)->untraced.count &&
+		    (!wait->untraced.count || (*other)->comm->nranks > wait->comm->nranks))
+			wait = *other;
+	return wait;
+}
+
 static void find_untraced(struct scene *scene, const wait_list *waits, struct wait *wait)
 {
 	int world_size = wait->waiters.items[0]->suspect.process->world_size;
@@ -408,10 +428,13 @@ static void find_untraced(struct scene *scene, const wait_list *waits, struct wa
 
 	if (!is_unexplained(scene, wait))
 		return;
+	wait = least_traced(scene, waits, wait);
 	list_targets(scene, wait, UNSEEN, &unseen);
 	if (unseen.count || wait->untraced.count ||
 	    (wait->kind == FOR_ANYONE && (int)wait->targets.count < world_size))
-		explain_job(scene, waits, wait, word_untraced(scene, wait, &unseen));
+		explain_job(scene, waits, wait,
+			    finding_in_job(scene, job_of(wait))
+				    ?: word_untraced(scene, wait, &unseen));
 	free(unseen.items);
 }
 
@@ -427,6 +450,7 @@ static bool leads_to_another(const struct scene *scene, const struct wait *wait)
 
 /* Where data stops, from the surest sign that the cause is there. */
 enum stoppage {
+	AT_A_WRONG_ARGUMENT,
 	ON_A_LINK,
 	AT_A_GPU,
 	AT_A_GPU_THAT_WAITS, /* in another collective */
@@ -434,39 +458,73 @@ enum stoppage {
 	NOWHERE,
 };
 
-static enum stoppage stoppage_of(const struct scene *scene, const struct wait *wait)
+/* With part of a job unseen, a GPU may be waiting for that part in any other communicator. */
+static bool may_wait_for_untraced(const struct scene *scene, const wait_list *waits,
+				  const struct wait *wait)
 {
-	if (!wait->obstruction)
-		return NOWHERE;
-	if (wait->is_on_link)
+	vector_for_each(waits, other)
+		if (is_stuck(scene, *other) && job_of(*other) == job_of(wait) &&
+		    (*other)->untraced.count && (*other != wait || wait->obstacle == DRY_GPU))
+			return true;
+	return false;
+}
+
+static enum stoppage stoppage_of(const struct scene *scene, const wait_list *waits,
+				 const struct wait *wait)
+{
+	if (wait->obstacle == UNWANTED_DATA)
+		return AT_A_WRONG_ARGUMENT;
+	if (wait->obstacle == STARVED_LINK)
 		return ON_A_LINK;
+	if (wait->obstacle == NO_OBSTACLE || may_wait_for_untraced(scene, waits, wait))
+		return NOWHERE;
 	if (!wait->has_begun)
 		return BEFORE_ANY_KERNEL;
 	return leads_to_another(scene, wait) ? AT_A_GPU_THAT_WAITS : AT_A_GPU;
 }
 
-static struct finding *finding_in_job(const struct scene *scene, uint64_t job)
-{
-	vector_for_each(&scene->actors, actor)
-		if ((*actor)->named_in && (*actor)->suspect.process->job == job)
-			return (*actor)->named_in;
-	return NULL;
-}
-
-/* A wait in which no kernel has run is queued behind whatever else is wrong with the job. */
+/* A GPU that stands still is taken to wait for whatever else has been found in its job. */
 static void find_standstills(struct scene *scene, const wait_list *waits, enum stoppage stoppage)
 {
 	vector_for_each(waits, each) {
 		struct wait *wait = *each;
+		bool is_sure = stoppage <= ON_A_LINK;
 
-		if (!is_unexplained(scene, wait) || stoppage_of(scene, wait) > stoppage)
+		if (!is_unexplained(scene, wait) || (is_sure && wait->obstacle > STARVED_LINK) ||
+		    (!wait->obstacle && stoppage < NOWHERE) ||
+		    stoppage_of(scene, waits, wait) > stoppage)
 			continue;
 
-		struct finding *earlier = wait->kind == FOR_DATA && !wait->has_begun
-						  ? finding_in_job(scene, job_of(wait))
-						  : NULL;
+		struct finding *finding = is_sure || wait->kind != FOR_DATA
+						  ? NULL
+						  : finding_in_job(scene, job_of(wait));
 
-		explain_job(scene, waits, wait, earlier ?: word_standstill(scene, wait));
+		finding = finding ?: word_standstill(scene, wait);
+		explain_job(scene, waits, wait, finding);
+		vector_for_each(&scene->actors, actor)
+			if ((*actor)->suspect.process->job == job_of(wait))
+				(*actor)->named_in = (*actor)->named_in ?: finding;
+	}
+}
+
+/* A crash and a Ctrl-C look alike when the launcher ends all ranks at once. */
+static void note_sudden_end(struct scene *scene, const wait_list *waits)
+{
+	vector_for_each(waits, each) {
+		const struct wait *wait = *each;
+
+		if (scene->findings->list.count || wait->is_explained ||
+		    wait->kind != FOR_MISSING || !wait->waiters.items[0]->exited ||
+		    !wait->comm->is_selected)
+			continue;
+		scene->findings->doubt = findings_note(
+			scene->findings,
+			"When the job ended, %s for %s. If it crashed, look there first.",
+			phrase_wait(scene, wait),
+			wait->targets.count ? phrase_actors(scene, &wait->targets)
+					    : "a rank that was not traced");
+		scene->findings->is_blind = true;
+		return;
 	}
 }
 
@@ -479,7 +537,7 @@ static void note_doubts(struct scene *scene, const wait_list *waits)
 		if (!(*wait)->is_explained &&
 		    (!longest || (*wait)->stalled_ns > longest->stalled_ns))
 			longest = *wait;
-	if (!longest || scene->findings->list.count)
+	if (!longest || scene->findings->list.count || scene->findings->doubt)
 		return;
 
 	const struct ledger_process *process = longest->waiters.items[0]->suspect.process;
@@ -506,6 +564,7 @@ void find_hangs(struct scene *scene)
 		explain_by_mismatch(scene, *wait);
 	vector_for_each(&waits, wait)
 		find_exit(scene, *wait);
+	find_standstills(scene, &waits, AT_A_WRONG_ARGUMENT);
 	vector_for_each(&waits, wait)
 		find_missing(scene, *wait);
 	vector_for_each(&waits, wait)
@@ -522,6 +581,7 @@ void find_hangs(struct scene *scene)
 	vector_for_each(&waits, wait)
 		find_untraced(scene, &waits, *wait);
 	find_standstills(scene, &waits, NOWHERE);
+	note_sudden_end(scene, &waits);
 	note_doubts(scene, &waits);
 	waits_free(&waits);
 }

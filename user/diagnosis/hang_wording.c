@@ -70,8 +70,8 @@ static const char *phrase_place(struct scene *scene, const struct wait *wait)
 	}
 	if (wait->seq == UNKNOWN)
 		return phrase(findings, "%s on %s", wait->op ?: "a collective", comm);
-	return phrase(findings, "%s (seq %" PRId64 ") on %s", wait->op ?: "a collective", wait->seq,
-		      comm);
+	return phrase(findings, "%s (seq %" PRId64 "%s) on %s", wait->op ?: "a collective",
+		      wait->seq, wait->goes_on ? " or later" : "", comm);
 }
 
 static const char *has(size_t count)
@@ -162,6 +162,35 @@ static void mention_untraced(struct scene *scene, struct finding *finding, const
 				untraced.count == 1 ? "was" : "were");
 }
 
+static bool job_has_lost_a_peer(const struct scene *scene, const struct wait *wait)
+{
+	vector_for_each(&scene->actors, actor)
+		if ((*actor)->has_lost_peer &&
+		    (*actor)->suspect.process->job == wait->waiters.items[0]->suspect.process->job)
+			return true;
+	return false;
+}
+
+/* A library that has reported an error may know better than the waits do. */
+static void widen_by_errors(struct scene *scene, struct finding *finding, const struct wait *wait)
+{
+	if (finding->comm && wait->untraced.count && job_has_lost_a_peer(scene, wait)) {
+		vector_for_each(&wait->untraced, rank)
+			vector_push(&finding->ranks, *rank);
+		finding_explain(finding, "A connection has been lost, so the cause may instead be "
+					 "that a rank which was not traced has exited.");
+	}
+	for (size_t i = 0; i < MIN(wait->waiters.count, MOST_DESCRIBED); i++) {
+		struct actor *waiter = wait->waiters.items[i];
+		const struct seat *seat = finding->comm ? actor_seat(waiter, finding->comm) : NULL;
+
+		if (seat && waiter->has_error && !waiter->has_lost_peer) {
+			finding_blame(finding, seat);
+			describe(scene, finding, waiter, finding->comm);
+		}
+	}
+}
+
 struct finding *word_absence(struct scene *scene, const struct wait *wait,
 			     const actor_list *culprits, bool are_certain)
 {
@@ -187,6 +216,7 @@ struct finding *word_absence(struct scene *scene, const struct wait *wait,
 				"they did, they may have left this one instead.",
 				phrase_members(scene, &wait->waiters, wait->comm));
 	describe_all(scene, finding, culprits);
+	widen_by_errors(scene, finding, wait);
 	mention_untraced(scene, finding, wait);
 	return finding;
 }
@@ -221,7 +251,7 @@ struct finding *word_untraced(struct scene *scene, const struct wait *wait,
 
 	finding->message = text_format("%s. No rank that was seen is missing, so the cause is with "
 				       "%s, which %s not traced%s, or "
-				       "on the way there.",
+				       "beyond.",
 				       phrase_wait(scene, wait), who,
 				       finding->ranks.count == 1 ? "was" : "were",
 				       unseen->count ? " then" : "");

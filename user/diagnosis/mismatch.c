@@ -26,12 +26,13 @@ struct search {
 	struct finding *found;
 };
 
-/* What is only moved may be given as raw bytes on some ranks. */
+/* What is only moved may be given as raw bytes, or as pairs, on some ranks. */
 static bool type_matters(const struct claim *claim)
 {
 	return claim->dtype &&
 	       ((claim->op && (strstr(claim->op, "reduce") || strstr(claim->op, "scan"))) ||
-		(!strstr(claim->dtype, "int8") && strcmp(claim->dtype, "byte") != 0));
+		(!strstr(claim->dtype, "int8") && strcmp(claim->dtype, "byte") != 0 &&
+		 strcmp(claim->dtype, "pair") != 0));
 }
 
 static int64_t value_of(const struct claim *claim, enum field field)

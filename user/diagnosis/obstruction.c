@@ -222,11 +222,77 @@ static void keep_common_ends(struct wait *wait)
 	ends->count = count ?: ends->count;
 }
 
+static bool has_receive_from(const struct actor *actor, const struct block *send)
+{
+	vector_for_each(&actor->blocks, other)
+		if (block_is_proxy_op(other) && other->seat &&
+		    other->seat->comm == send->seat->comm && !sends(other) &&
+		    other->peer == send->seat->rank &&
+		    other->state->channel == send->state->channel)
+			return true;
+	return false;
+}
+
+/* The peer has launched the collective too, and has no op to take what this one sends. */
+static bool is_unwanted(const struct scene *scene, const struct block *op)
+{
+	const struct seat *peer = comm_seat(op->seat->comm, op->peer);
+	const struct trace_state *state = peer ? seat_state(peer) : NULL;
+	const struct actor *receiver = state ? scene_actor(scene, peer) : NULL;
+
+	return receiver && sends(op) && !waits_for(op, WAITS_FOR_GPU) && op->position != UNKNOWN &&
+	       state->launched > op->position && op->stalled_ns >= scene->stuck_after_ns &&
+	       !receiver->stopped && !receiver->has_error && !op->actor->has_error &&
+	       actor_is_in_view(receiver, op->lib) && !has_receive_from(receiver, op);
+}
+
+bool find_unwanted_data(const struct scene *scene, struct wait *wait)
+{
+	struct findings *findings = scene->findings;
+	const struct block *first = NULL;
+
+	vector_for_each(&wait->waiters, waiter)
+		vector_for_each(&(*waiter)->blocks, op)
+			if (block_is_proxy_op(op) && op->kind == IN_COLLECTIVE && op->seat &&
+			    op->seat->comm == wait->comm && is_unwanted(scene, op)) {
+				vector_push(&wait->targets, *waiter);
+				vector_push(&wait->targets,
+					    scene_actor(scene, comm_seat(wait->comm, op->peer)));
+				first = first ?: op;
+			}
+	if (!first)
+		return false;
+	keep_common_ends(wait);
+	wait->kind = FOR_DATA;
+	wait->block = first;
+	wait->obstacle = UNWANTED_DATA;
+	wait->obstruction =
+		phrase(findings,
+		       "on channel %" PRId64 ", %s sends what %s does not expect, as after "
+		       "a different root or count",
+		       first->state->channel, phrase_seat(findings, first->seat),
+		       phrase_seat(findings, comm_seat(wait->comm, first->peer)));
+	return true;
+}
+
+static bool has_failed_waiter(const struct wait *wait)
+{
+	vector_for_each(&wait->waiters, waiter)
+		if ((*waiter)->has_error)
+			return true;
+	return false;
+}
+
 void find_obstruction(const struct scene *scene, struct wait *wait)
 {
 	struct findings *findings = scene->findings;
-	const struct block *op = find_ops(scene, wait, is_held_by_link);
 	struct traffic traffic = { 0 };
+
+	/* A proxy that has failed leaves all of its ops as they were. */
+	if (has_failed_waiter(wait))
+		return;
+
+	const struct block *op = find_ops(scene, wait, is_held_by_link);
 
 	vector_for_each(&wait->waiters, waiter)
 		add_traffic(&traffic, *waiter, wait);
@@ -234,7 +300,7 @@ void find_obstruction(const struct scene *scene, struct wait *wait)
 	if (op) {
 		keep_common_ends(wait);
 		wait->block = op;
-		wait->is_on_link = true;
+		wait->obstacle = STARVED_LINK;
 		wait->obstruction =
 			phrase(findings, "on channel %" PRId64 ", %s gets nothing more from %s, %s",
 			       op->state->channel, phrase_seat(findings, op->seat),
@@ -247,7 +313,10 @@ void find_obstruction(const struct scene *scene, struct wait *wait)
 	}
 	op = find_ops(scene, wait, is_held_by_gpu);
 	wait->has_begun |= op != NULL;
+	wait->obstacle = op ? FULL_GPU : DRY_GPU;
 	op = op ?: find_ops(scene, wait, is_dry_source);
 	if (op)
 		blame_gpus(scene, wait, op);
+	else
+		wait->obstacle = NO_OBSTACLE;
 }

@@ -7,6 +7,9 @@
 /* Sets the wait's targets, block and obstruction, as far as proxy ops show them. */
 void find_obstruction(const struct scene *scene, struct wait *wait);
 
+/* The same, if a rank is stuck sending what its peer has no op for. Returns whether one is. */
+bool find_unwanted_data(const struct scene *scene, struct wait *wait);
+
 /* Whether a GPU of the actor's host is seen to have run the wait's kernel. */
 bool host_has_begun(const struct scene *scene, const struct wait *wait, const struct actor *actor);
 

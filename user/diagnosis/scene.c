@@ -96,6 +96,8 @@ static struct actor *obtain_actor(struct scene *scene, struct place place)
 		process->active_ns != UNKNOWN || !process->trace->ended || process->trace->lossy;
 	vector_for_each(&process->states, state) {
 		actor->has_moved |= state->moved;
+		actor->has_error |= *state->error != '\0';
+		actor->has_lost_peer |= strcmp(state->error, "remote_error") == 0;
 		actor->exited |= strcmp(state->phase, PHASE_EXITED) == 0;
 		actor->stopped |= strcmp(state->phase, PHASE_STOPPED) == 0;
 	}

@@ -34,6 +34,7 @@ struct actor {
 	double until_ns;  /* when it was last seen, on the common clock */
 	bool has_moved;	  /* while it was watched, or may have */
 	bool exited, stopped;
+	bool has_error, has_lost_peer; /* in one of its communicators */
 
 	/* For the graph of waits. */
 	wait_list waits, awaited_by;

@@ -1,5 +1,6 @@
 #include "diagnosis/waits.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "diagnosis/obstruction.h"
@@ -88,7 +89,7 @@ static bool list_standings(const struct scene *scene, const struct ledger_comm *
 /* Returns the earliest position that one of them is in, or INT64_MAX. */
 static int64_t add_blocked(struct wait *wait, standing_list *standings, bool is_seq)
 {
-	int64_t earliest = INT64_MAX;
+	int64_t earliest = INT64_MAX, latest = UNKNOWN;
 
 	vector_for_each(standings, standing)
 		vector_for_each(&standing->actor->blocks, block) {
@@ -99,9 +100,12 @@ static int64_t add_blocked(struct wait *wait, standing_list *standings, bool is_
 				earliest = block->position;
 				wait->op = block->op;
 			}
+			if (!standing->is_waiting && is_seq)
+				latest = MAX(latest, block->position);
 			standing->is_waiting = true;
 			add_block(wait, block);
 		}
+	wait->goes_on = latest > earliest;
 	return earliest;
 }
 
@@ -188,6 +192,26 @@ static void free_wait(struct wait *wait)
 	free(wait);
 }
 
+/* Those ahead may be through with theirs, so this is no finding. */
+static void note_laggards(const struct scene *scene, const struct ledger_comm *comm,
+			  const standing_list *standings, int64_t least, int64_t most)
+{
+	rank_list ranks = { 0 };
+
+	vector_for_each(standings, standing)
+		if (standing->launched == least && !standing->actor->exited &&
+		    standing->actor->quiet_ns >= scene->stuck_after_ns)
+			vector_push(&ranks, standing->seat->rank);
+	if (ranks.count)
+		findings_note(scene->findings,
+			      "On %s, the count of launches is %" PRId64
+			      " for %s and up to %" PRId64
+			      " for others, which are not seen waiting.",
+			      phrase_comm(scene->findings, scene->ledger, comm), least,
+			      phrase_ranks(scene->findings, comm, &ranks), most);
+	free(ranks.items);
+}
+
 static void add_collective(struct builder *builder, const struct ledger_comm *comm)
 {
 	struct wait *wait = new_wait(builder, FOR_MISSING, comm, comm->lib);
@@ -209,10 +233,13 @@ static void add_collective(struct builder *builder, const struct ledger_comm *co
 	if (is_seq && MIN(earliest, lags ? least : INT64_MAX) != INT64_MAX)
 		wait->seq = lags ? least : earliest;
 	if (wait->waiters.count) {
-		choose_targets(builder->scene, wait, &standings, lags ? least : UNKNOWN);
+		if (!find_unwanted_data(builder->scene, wait))
+			choose_targets(builder->scene, wait, &standings, lags ? least : UNKNOWN);
 		list_untraced(wait);
 	} else {
 		free_wait(builder->waits.items[--builder->waits.count]);
+		if (lags && comm->is_selected)
+			note_laggards(builder->scene, comm, &standings, least, most);
 	}
 	free(standings.items);
 }
@@ -226,7 +253,7 @@ static void add_transfer(struct builder *builder, const struct block *block)
 
 	add_block(wait, block);
 	if (!peer) {
-		vector_push(&wait->untraced, block->peer);
+		list_untraced(wait);
 	} else if (block_is_proxy_op(block) && counterpart_of(scene, block)) {
 		wait->kind = FOR_DATA;
 		find_obstruction(scene, wait);
@@ -279,6 +306,17 @@ static bool names_a_peer(const struct actor *actor)
 	return false;
 }
 
+/* A transfer has an op on each of its channels. */
+static bool is_repeat(const struct block *block)
+{
+	for (const struct block *other = block->actor->blocks.items; other < block; other++)
+		if (other->kind == IN_TRANSFER && other->seat == block->seat &&
+		    other->peer == block->peer && other->op == block->op &&
+		    other->stalled_ns >= block->stalled_ns / 2)
+			return true;
+	return false;
+}
+
 static int compare_actors(const void *left, const void *right)
 {
 	const struct suspect *a = &(*(struct actor *const *)left)->suspect;
@@ -307,7 +345,7 @@ wait_list waits_of(struct scene *scene)
 		bool is_vague = !names_a_peer(*actor);
 
 		vector_for_each(&(*actor)->blocks, block)
-			if (block->kind == IN_TRANSFER)
+			if (block->kind == IN_TRANSFER && !is_repeat(block))
 				add_transfer(&builder, block);
 			else if (is_vague)
 				add_call(&builder, block);

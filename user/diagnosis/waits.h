@@ -12,6 +12,8 @@ enum wait_kind {
 	FOR_DATA,    /* all have arrived, and they are where the data stops */
 };
 
+enum obstacle { NO_OBSTACLE, UNWANTED_DATA, STARVED_LINK, FULL_GPU, DRY_GPU };
+
 /* Some ranks, held up by one collective, one transfer, or calls that name no peer. */
 struct wait {
 	enum wait_kind kind;
@@ -22,14 +24,15 @@ struct wait {
 	int64_t stalled_ns;
 	double until_ns;
 	bool may_move;	 /* as for a block */
+	bool goes_on;	 /* some of them are at later collectives */
 	bool has_counts; /* its targets are known by how many they have launched */
 
 	actor_list waiters, targets;
 	rank_list untraced;	 /* of the communicator; they could be targets too */
 	const char *obstruction; /* of FOR_DATA, as a clause; NULL if nothing shows it */
-	bool is_on_link;	 /* and not at a GPU */
-	bool may_hide_ranks;	 /* it is on a host of several ranks */
-	bool has_begun;		 /* some GPU has run its kernel */
+	enum obstacle obstacle;
+	bool may_hide_ranks; /* it is on a host of several ranks */
+	bool has_begun;	     /* some GPU has run its kernel */
 
 	bool is_explained;
 	enum { UNVISITED, ON_PATH, VISITED } visit;
