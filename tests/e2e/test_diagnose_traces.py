@@ -10,6 +10,7 @@ from harness import ROOT, commbpf
 from synthetic import coll, instant, process, span
 
 END_US = 60e6
+SNAPSHOTS = ROOT / "tests/samples/snapshots-format-1.json"
 
 
 def rank_events(rank, nranks, launched, stuck, comm="0xa", host=None, **last):
@@ -179,9 +180,31 @@ def test_two_runs_with_one_communicator_are_not_matched(save):
     assert "Give the traces of one run" in result["notes"][0]
 
 
+def test_a_job_that_is_ended_amid_a_wait_says_who_was_missing(save):
+    events = hung(3, [1])
+    for event in events:
+        if event["name"] == "commbpf.window":
+            event["args"]["reason"] = "exit"
+    status, result = diagnose(save(as_text(events)), "--stuck-after", "1h")
+    assert (status, result["findings"]) == (4, [])
+    assert "with no sign of rank 1. If it crashed" in result["notes"][0]
+
+
+def test_pairs_may_be_broadcast_as_their_halves(findings_of):
+    sent, received = ({"op": "broadcast", "root": 0, "dtype": name} for name in ("pair", "int32"))
+    assert findings_of(finished(2, rank0=sent, rank1=received), status=0) == []
+
+
+def test_half_of_a_jobs_snapshots_blame_no_gpu_that_may_wait_for_the_other_half(save):
+    first, second, _ = SNAPSHOTS.read_text().split("\n]\n")
+    for text, unseen in (first, [2, 3]), (second, [0, 1]):
+        (finding,) = diagnose(save(text + "\n]\n"))[1]["findings"]
+        assert (finding["ranks"], finding["processes"]) == (unseen, [])
+
+
 def test_stored_snapshots_of_queued_trees_show_their_deadlock():
     """Rank 0 launched on the even ranks' communicator first, and the others on the world."""
-    status, result = diagnose(ROOT / "tests/samples/snapshots-format-1.json")
+    status, result = diagnose(SNAPSHOTS)
     assert [(found["kind"], named(found)) for found in result["findings"]] == [("deadlock", [0, 2])]
     assert status == 3
 

@@ -53,7 +53,7 @@ def test_processes_that_wait_their_turn_to_be_probed_have_no_gap(lab, newest_ncc
     compile_c(loading := lab.directory / "loading", IMPATIENT)
     script = f"{loading} {newest_nccl.path} & " * 12 + "wait"
     trace = lab.capture("--", "sh", "-c", script).trace()
-    assert [attach["gap_us"] for attach in trace.named("commbpf.attach")] == [0] * 12
+    assert [attach["gap_us"] for attach in trace.named("attach")] == [0] * 12
 
 
 @pytest.mark.parametrize(

@@ -190,6 +190,17 @@ def test_on_one_host_a_job_is_never_called_idle(lab, newest_nccl):
     assert Status(job.pid, LONG).json["verdict"] == "progress"
 
 
+def test_ctrl_c_ends_the_watch_and_keeps_the_snapshot(lab, newest_nccl):
+    job, path = hung(lab, newest_nccl, "--size 1K"), lab.directory / "snapshot.json"
+    settled(job)
+    watcher = lab.start(
+        Process, [COMMBPF, "status", "-p", job.pid, "--stuck-after", LONG, "-o", path]
+    )
+    watcher.wait_for("^Active proxy ops").popen.send_signal(signal.SIGINT)
+    watcher.wait(CANNOT_TELL)
+    assert [span.name for span in Trace(path).spans if span.name == "Recv"]
+
+
 def test_a_culprit_on_another_node_is_not_called_absent(lab, newest_nccl):
     job = hung(lab, newest_nccl, "--size 1K")
     job.pids = job.rank_pids[0]

@@ -133,17 +133,17 @@ static int examine(struct snapshot *snapshot, const struct options *options)
 	struct diagnosis diagnosis = diagnosis_new(SELECT_ALL, SIZE_MAX);
 	struct states states = { 0 };
 
+	/* A second one ends commbpf. */
+	sigaction(SIGINT,
+		  &(struct sigaction){ .sa_handler = ask_to_stop,
+				       .sa_flags = SA_RESTART | SA_RESETHAND },
+		  NULL);
 	snapshot_deliver(snapshot, (struct sink){ gather_first, &states });
 	if (!options->json)
 		states_print_text(&states, out);
 	fflush(out);
 	states_free(&states);
 
-	/* A second one ends commbpf. */
-	sigaction(SIGINT,
-		  &(struct sigaction){ .sa_handler = ask_to_stop,
-				       .sa_flags = SA_RESTART | SA_RESETHAND },
-		  NULL);
 	snapshot_watch(snapshot, &stop_asked);
 	snapshot_deliver(snapshot, (struct sink){ states_add, &states });
 	snapshot_deliver(snapshot, (struct sink){ diagnosis_add, &diagnosis });

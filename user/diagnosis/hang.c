@@ -30,7 +30,7 @@ enum condition {
 
 static bool is_stuck(const struct scene *scene, const struct wait *wait)
 {
-	return wait->stalled_ns >= scene->stuck_after_ns;
+	return wait->stalled_ns >= scene->stuck_after_ns || wait->was_found_late;
 }
 
 static bool is_open(const struct scene *scene, const struct wait *wait)
@@ -98,7 +98,7 @@ static enum condition condition_of(const struct scene *scene, const struct actor
 			return BLOCKED;
 	if (actor->waits.count)
 		return IN_A_CALL;
-	if (wait->kind == FOR_DATA)
+	if (wait->kind == FOR_DATA || actor->may_wait_unseen)
 		return BLOCKED;
 	return actor_is_in_view(actor, wait->lib) || wait->has_counts ? IDLE : UNSEEN;
 }
@@ -517,12 +517,13 @@ static void note_sudden_end(struct scene *scene, const wait_list *waits)
 		    wait->kind != FOR_MISSING || !wait->waiters.items[0]->exited ||
 		    !wait->comm->is_selected)
 			continue;
-		scene->findings->doubt = findings_note(
-			scene->findings,
-			"When the job ended, %s for %s. If it crashed, look there first.",
-			phrase_wait(scene, wait),
-			wait->targets.count ? phrase_actors(scene, &wait->targets)
-					    : "a rank that was not traced");
+		scene->findings->doubt =
+			findings_note(scene->findings,
+				      "The job ended where %s, with no sign of %s. If it crashed, "
+				      "look there first.",
+				      phrase_wait(scene, wait),
+				      wait->targets.count ? phrase_actors(scene, &wait->targets)
+							  : "a rank that was not traced");
 		scene->findings->is_blind = true;
 		return;
 	}
@@ -541,7 +542,8 @@ static void note_doubts(struct scene *scene, const wait_list *waits)
 		return;
 
 	const struct ledger_process *process = longest->waiters.items[0]->suspect.process;
-	bool throughout = longest->stalled_ns > (process->until_ns - process->from_ns) / 10 * 9;
+	bool throughout = longest->stalled_ns > (process->until_ns - process->from_ns) / 10 * 9 ||
+			  (process->trace->stuck_after_ns && !longest->waiters.items[0]->has_moved);
 
 	if (is_stuck(scene, longest) && longest->may_move)
 		scene->findings->doubt =

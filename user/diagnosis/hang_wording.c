@@ -275,16 +275,35 @@ static void list_calls(struct scene *scene, struct finding *finding, const struc
 				phrase_call(scene, wait->waiters.items[i]->blocks.items));
 }
 
+static bool is_traced(const struct scene *scene, const struct suspect *neighbour, int world_rank)
+{
+	vector_for_each(&scene->actors, actor)
+		if ((*actor)->suspect.rank == world_rank &&
+		    (*actor)->suspect.process->job == neighbour->process->job)
+			return true;
+	return false;
+}
+
 /* Nothing shows where they run, but a host's ranks are numbered together. */
-static void blame_untraced_neighbours(struct finding *finding, const struct wait *wait)
+static void blame_untraced_neighbours(const struct scene *scene, struct finding *finding,
+				      const struct wait *wait)
 {
 	enum { MOST_ON_A_HOST = 8 };
-	const struct seat *seat = wait->block->seat;
+	const struct suspect *at = &wait->block->actor->suspect;
+	int world_size = at->process->world_size;
+	int first = (finding->comm ? wait->block->seat->rank : at->rank) - MAX(at->device, 0);
 
 	vector_for_each(&wait->untraced, rank)
-		if (*rank >= seat->rank - MAX(seat->device, 0) &&
-		    *rank < seat->rank - MAX(seat->device, 0) + MOST_ON_A_HOST)
+		if (finding->comm && *rank >= first && *rank < first + MOST_ON_A_HOST)
 			vector_push(&finding->ranks, *rank);
+	if (finding->comm || !wait->untraced.count || at->rank == UNKNOWN)
+		return;
+	vector_for_each(&wait->block->actor->seats, seat)
+		world_size = MAX(world_size, (*seat)->comm->nranks);
+	for (int64_t rank = MAX(first, 0); rank < MIN((int64_t)first + MOST_ON_A_HOST, world_size);
+	     rank++)
+		if (!is_traced(scene, at, rank))
+			vector_push(&finding->ranks, rank);
 }
 
 struct finding *word_standstill(struct scene *scene, const struct wait *wait)
@@ -316,8 +335,8 @@ struct finding *word_standstill(struct scene *scene, const struct wait *wait)
 				op->channel, op->step, op->steps,
 				*op->waits_for ? op->waits_for : "proxy");
 	}
-	if (wait->block && wait->may_hide_ranks && finding->comm)
-		blame_untraced_neighbours(finding, wait);
+	if (wait->block && wait->may_hide_ranks)
+		blame_untraced_neighbours(scene, finding, wait);
 	list_calls(scene, finding, wait);
 	describe_all(scene, finding, culprits);
 	mention_untraced(scene, finding, wait);

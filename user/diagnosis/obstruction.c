@@ -173,6 +173,15 @@ static const struct block *find_ops(const struct scene *scene, struct wait *wait
 	return first;
 }
 
+/* Its GPU can be in any communicator with them, since that would show no proxy op. */
+static bool add_host(const struct scene *scene, struct wait *wait, const struct actor *actor)
+{
+	vector_for_each(&scene->actors, other)
+		if (actors_are_neighbours(*other, actor))
+			vector_push(&wait->targets, *other);
+	return actor->shares_its_host;
+}
+
 /* The targets are the ranks whose ops wait for their GPUs, of which `op` is one. */
 static void blame_gpus(const struct scene *scene, struct wait *wait, const struct block *op)
 {
@@ -186,7 +195,7 @@ static void blame_gpus(const struct scene *scene, struct wait *wait, const struc
 		if (table_get(&seen, &seat))
 			continue;
 		table_put(&seen, &seat, (void *)seat);
-		has_neighbours |= add_hidden_neighbours(scene, wait, seat);
+		has_neighbours |= add_host(scene, wait, wait->targets.items[i]);
 	}
 	wait->block = op;
 	wait->may_hide_ranks = has_neighbours || op->seat->device > 0;
@@ -239,9 +248,11 @@ static bool is_unwanted(const struct scene *scene, const struct block *op)
 	const struct seat *peer = comm_seat(op->seat->comm, op->peer);
 	const struct trace_state *state = peer ? seat_state(peer) : NULL;
 	const struct actor *receiver = state ? scene_actor(scene, peer) : NULL;
+	const struct trace_state *own = seat_state(op->seat);
+	int64_t latest = op->position != UNKNOWN ? op->position : own ? own->launched - 1 : UNKNOWN;
 
-	return receiver && sends(op) && !waits_for(op, WAITS_FOR_GPU) && op->position != UNKNOWN &&
-	       state->launched > op->position && op->stalled_ns >= scene->stuck_after_ns &&
+	return receiver && sends(op) && !waits_for(op, WAITS_FOR_GPU) && latest >= 0 &&
+	       state->launched > latest && op->stalled_ns >= scene->stuck_after_ns &&
 	       !receiver->stopped && !receiver->has_error && !op->actor->has_error &&
 	       actor_is_in_view(receiver, op->lib) && !has_receive_from(receiver, op);
 }

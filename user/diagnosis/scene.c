@@ -92,6 +92,9 @@ static struct actor *obtain_actor(struct scene *scene, struct place place)
 	actor->quiet_ns = quiet_time(process);
 	actor->until_ns = ledger_time(process->trace, process->until_ns);
 	actor->exited = process->exited;
+	/* Some versions leave no error in the communicator. */
+	actor->has_lost_peer =
+		process->last_warning && strstr(process->last_warning, "remote peer");
 	actor->has_moved =
 		process->active_ns != UNKNOWN || !process->trace->ended || process->trace->lossy;
 	vector_for_each(&process->states, state) {
@@ -273,6 +276,32 @@ static void add_open_entry(struct scene *scene, const struct seat *seat)
 		  });
 }
 
+bool actors_are_neighbours(const struct actor *a, const struct actor *b)
+{
+	const struct suspect *x = &a->suspect, *y = &b->suspect;
+
+	return x->device != y->device && x->device != UNKNOWN && y->device != UNKNOWN &&
+	       x->process->job == y->process->job &&
+	       strcmp(x->process->who->host, y->process->who->host) == 0;
+}
+
+static void find_shared_hosts(struct scene *scene)
+{
+	struct table firsts = TABLE_OF(uint64_t[2]);
+
+	vector_for_each(&scene->actors, each) {
+		const struct ledger_process *process = (*each)->suspect.process;
+		uint64_t key[] = { process->job, hash_text(process->who->host) };
+		struct actor *first = table_get(&firsts, key);
+
+		if (!first && (*each)->suspect.device != UNKNOWN)
+			table_put(&firsts, key, *each);
+		else if (first && actors_are_neighbours(first, *each))
+			first->shares_its_host = (*each)->shares_its_host = true;
+	}
+	table_clear(&firsts, NULL);
+}
+
 struct scene scene_new(struct ledger *ledger, struct findings *findings, int64_t stuck_after_ns)
 {
 	struct scene scene = { ledger, findings, stuck_after_ns, .by_place = TABLE_OF(struct place),
@@ -297,6 +326,7 @@ struct scene scene_new(struct ledger *ledger, struct findings *findings, int64_t
 			vector_push(&actor->seats, *seat);
 			add_open_entry(&scene, *seat);
 		}
+	find_shared_hosts(&scene);
 	return scene;
 }
 

@@ -34,10 +34,12 @@ struct actor {
 	double until_ns;  /* when it was last seen, on the common clock */
 	bool has_moved;	  /* while it was watched, or may have */
 	bool exited, stopped;
+	bool shares_its_host; /* with a rank on another GPU, which it reaches with no proxy op */
 	bool has_error, has_lost_peer; /* in one of its communicators */
 
 	/* For the graph of waits. */
 	wait_list waits, awaited_by;
+	bool may_wait_unseen; /* for another GPU of its host, in a collective that is stuck */
 	bool is_explained;
 	struct finding *named_in;
 };
@@ -57,6 +59,9 @@ struct scene scene_new(struct ledger *ledger, struct findings *findings, int64_t
 void scene_free(struct scene *scene);
 
 struct actor *scene_actor(const struct scene *scene, const struct seat *seat);
+
+/* Whether they are ranks of one job on different GPUs of one host. */
+bool actors_are_neighbours(const struct actor *a, const struct actor *b);
 
 /* NULL if it is no member. */
 const struct seat *actor_seat(const struct actor *actor, const struct ledger_comm *comm);

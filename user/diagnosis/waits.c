@@ -192,6 +192,18 @@ static void free_wait(struct wait *wait)
 	free(wait);
 }
 
+static void mark_hidden_waiters(const struct scene *scene, const struct wait *wait,
+				const standing_list *standings)
+{
+	if (wait->kind != FOR_DATA || wait->seq == UNKNOWN ||
+	    wait->stalled_ns < scene->stuck_after_ns)
+		return;
+	vector_for_each(standings, standing)
+		standing->actor->may_wait_unseen |= !standing->is_waiting &&
+						    standing->launched > wait->seq &&
+						    standing->actor->shares_its_host;
+}
+
 /* Those ahead may be through with theirs, so this is no finding. */
 static void note_laggards(const struct scene *scene, const struct ledger_comm *comm,
 			  const standing_list *standings, int64_t least, int64_t most)
@@ -236,6 +248,7 @@ static void add_collective(struct builder *builder, const struct ledger_comm *co
 		if (!find_unwanted_data(builder->scene, wait))
 			choose_targets(builder->scene, wait, &standings, lags ? least : UNKNOWN);
 		list_untraced(wait);
+		mark_hidden_waiters(builder->scene, wait, &standings);
 	} else {
 		free_wait(builder->waits.items[--builder->waits.count]);
 		if (lags && comm->is_selected)
@@ -335,6 +348,24 @@ static int compare_waits(const void *left, const void *right)
 	       ?: compare_actors(a->waiters.items, b->waiters.items);
 }
 
+/* A search of the heap can come to one communicator long after another. */
+static bool was_found_late(const struct scene *scene, const struct wait *wait)
+{
+	bool is_stuck_elsewhere = false;
+
+	if (wait->kind != FOR_DATA || wait->may_move ||
+	    wait->stalled_ns < scene->stuck_after_ns / 4 ||
+	    wait->stalled_ns >= scene->stuck_after_ns)
+		return false;
+	vector_for_each(&wait->waiters, waiter) {
+		if ((*waiter)->has_moved)
+			return false;
+		vector_for_each(&(*waiter)->waits, other)
+			is_stuck_elsewhere |= (*other)->stalled_ns >= scene->stuck_after_ns;
+	}
+	return is_stuck_elsewhere;
+}
+
 wait_list waits_of(struct scene *scene)
 {
 	struct builder builder = { scene, .by_job = TABLE_OF(struct job_key) };
@@ -364,6 +395,8 @@ wait_list waits_of(struct scene *scene)
 		vector_for_each(&(*wait)->targets, target)
 			vector_push(&(*target)->awaited_by, *wait);
 	}
+	vector_for_each(&builder.waits, wait)
+		(*wait)->was_found_late = was_found_late(scene, *wait);
 	return builder.waits;
 }
 

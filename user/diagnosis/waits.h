@@ -23,9 +23,10 @@ struct wait {
 	int64_t seq; /* or UNKNOWN */
 	int64_t stalled_ns;
 	double until_ns;
-	bool may_move;	 /* as for a block */
-	bool goes_on;	 /* some of them are at later collectives */
-	bool has_counts; /* its targets are known by how many they have launched */
+	bool may_move;	     /* as for a block */
+	bool goes_on;	     /* some of them are at later collectives */
+	bool was_found_late; /* its ranks have been stuck for longer than it was watched */
+	bool has_counts;     /* its targets are known by how many they have launched */
 
 	actor_list waiters, targets;
 	rank_list untraced;	 /* of the communicator; they could be targets too */
