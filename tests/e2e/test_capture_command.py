@@ -151,7 +151,7 @@ def test_the_sudo_caller_cannot_overwrite_roots_file(job, public_directory):
     path = public_directory / "roots"
     path.write_text("kept")
     result = commbpf("-p", job.pid, "-d", "1ms", "-o", path, env=UNDER_SUDO)
-    assert_refused(result, "cannot write to .* as nobody, who ran sudo: Permission denied; .* -o")
+    assert_refused(result, "cannot write to .* as nobody, who ran sudo: Permission denied; give .*")
     assert path.read_text() == "kept"
 
 

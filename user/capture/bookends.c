@@ -6,7 +6,8 @@
 
 #define STEP_NS (20 * NS_PER_MS)
 #define LAST_SEARCH_NS (50 * NS_PER_MS)
-#define ONLY_SEARCH_NS NS_PER_S /* where no probe has fired, memory is all that there is */
+#define SILENT_NS (500 * NS_PER_MS)
+#define SILENT_SEARCH_NS NS_PER_S /* where probes have stopped firing, memory is all there is */
 #define LEAST_REVISIT_NS (250 * NS_PER_MS)
 #define MOST_REVISIT_NS (5 * NS_PER_S)
 
@@ -36,7 +37,7 @@ static void enlist(struct bookends *bookends, const struct targets *targets)
 				watch_new(tap->pid, target->relative->stat, target->commons.job);
 			bookend->watch.number = number;
 		}
-		bookend->has_records |= tap->latest_ns > tap->source.since_ns;
+		bookend->heard_ns = MAX(bookend->heard_ns, tap->latest_ns);
 		watch_add(&bookend->watch,
 			  &(struct library_use){ tap->use.file,
 						 .code_base = tap->initial_state.code_base });
@@ -124,7 +125,8 @@ void bookends_close(struct bookends *bookends, const struct targets *targets, in
 
 	enlist(bookends, targets);
 	table_for_each(&bookends->processes, bookend) {
-		bookend->watch.search_ns = bookend->has_records ? LAST_SEARCH_NS : ONLY_SEARCH_NS;
+		bookend->watch.search_ns =
+			time_ns - bookend->heard_ns < SILENT_NS ? LAST_SEARCH_NS : SILENT_SEARCH_NS;
 		vector_push(&watches, &bookend->watch);
 	}
 	parallel_for_each(watches.items, watches.count, sizeof(*watches.items), watch_read);

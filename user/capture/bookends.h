@@ -8,8 +8,8 @@
 struct bookend {
 	struct watch watch; /* first, so that a pointer to either serves */
 	bool is_opened;	    /* its first reading has been delivered */
-	bool has_records;
-	uint64_t said; /* the hash of the last warning that was shown */
+	int64_t heard_ns;   /* its latest record, or else its attach */
+	uint64_t said;	    /* the hash of the last warning that was shown */
 };
 
 struct bookends {

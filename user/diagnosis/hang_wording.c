@@ -306,13 +306,23 @@ static void blame_untraced_neighbours(const struct scene *scene, struct finding 
 			vector_push(&finding->ranks, rank);
 }
 
-struct finding *word_standstill(struct scene *scene, const struct wait *wait)
+/* Kernels can be queued behind those of a communicator that was not seen. */
+static actor_list list_everyone(const struct scene *scene, const struct wait *wait)
 {
+	bool may_be_queued = wait->block && block_is_proxy_op(wait->block) && !wait->has_begun;
+	uint64_t job = wait->waiters.items[0]->suspect.process->job;
 	actor_list everyone = { 0 };
 
-	for (size_t i = 0; wait->comm && i < wait->comm->seats.count; i++)
-		vector_push(&everyone, scene_actor(scene, wait->comm->seats.items[i]));
+	vector_for_each(&scene->actors, actor)
+		if (may_be_queued ? (*actor)->seats.count && (*actor)->suspect.process->job == job
+				  : wait->comm && actor_seat(*actor, wait->comm))
+			vector_push(&everyone, *actor);
+	return everyone;
+}
 
+struct finding *word_standstill(struct scene *scene, const struct wait *wait)
+{
+	actor_list everyone = list_everyone(scene, wait);
 	const actor_list *culprits = wait->obstruction ? &wait->targets
 				     : wait->comm      ? &everyone
 						       : &wait->waiters;

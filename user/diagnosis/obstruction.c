@@ -92,7 +92,7 @@ static bool is_fed_by_another(const struct block *op)
 static bool is_dry_source(const struct scene *scene, const struct block *op)
 {
 	return sends(op) && waits_for(op, WAITS_FOR_GPU) && !op->state->step &&
-	       comm_seat(op->seat->comm, op->peer) && actor_is_in_view(op->actor, op->lib) &&
+	       comm_seat(op->seat->comm, op->peer) && actor_was_read_whole(op->actor, op->lib) &&
 	       !is_fed_by_another(op) && !count_starved(scene, op);
 }
 
@@ -103,7 +103,7 @@ static bool is_held_by_link(const struct scene *scene, const struct block *op)
 	const struct block *sender = sends(op) ? NULL : counterpart_of(scene, op);
 
 	if (!peer || sends(op) || !waits_for(op, WAITS_FOR_PEER) ||
-	    !actor_is_in_view(scene_actor(scene, peer), op->lib))
+	    !actor_was_read_whole(scene_actor(scene, peer), op->lib))
 		return false;
 	return !sender || sender->state->step > op->state->step ||
 	       !waits_for(sender, WAITS_FOR_GPU);
@@ -254,7 +254,7 @@ static bool is_unwanted(const struct scene *scene, const struct block *op)
 	return receiver && sends(op) && !waits_for(op, WAITS_FOR_GPU) && latest >= 0 &&
 	       state->launched > latest && op->stalled_ns >= scene->stuck_after_ns &&
 	       !receiver->stopped && !receiver->has_error && !op->actor->has_error &&
-	       actor_is_in_view(receiver, op->lib) && !has_receive_from(receiver, op);
+	       actor_was_read_whole(receiver, op->lib) && !has_receive_from(receiver, op);
 }
 
 bool find_unwanted_data(const struct scene *scene, struct wait *wait)

@@ -41,11 +41,16 @@ static bool was_probed_throughout(const struct ledger_process *process)
 	return process->trace->ended && !process->trace->lossy && process->active_ns != UNKNOWN;
 }
 
-bool actor_is_in_view(const struct actor *actor, const char *lib)
+bool actor_was_read_whole(const struct actor *actor, const char *lib)
 {
 	const struct trace_state *reading = reading_of(actor->suspect.process, lib);
 
-	return actor->exited || (reading && reading->complete) ||
+	return reading && reading->complete;
+}
+
+bool actor_is_in_view(const struct actor *actor, const char *lib)
+{
+	return actor->exited || actor_was_read_whole(actor, lib) ||
 	       was_probed_throughout(actor->suspect.process);
 }
 

@@ -69,6 +69,9 @@ const struct seat *actor_seat(const struct actor *actor, const struct ledger_com
 /* From its process's last reading, or NULL. */
 const struct trace_state *seat_state(const struct seat *seat);
 
+/* Whether memory showed all of its proxy ops. */
+bool actor_was_read_whole(const struct actor *actor, const char *lib);
+
 /* Whether a call that it was making into the library would have shown. */
 bool actor_is_in_view(const struct actor *actor, const char *lib);
 
