@@ -70,6 +70,13 @@ static void add_op(struct process_activity *process, const struct span *span)
 		});
 }
 
+static bool is_relay(const struct span *span)
+{
+	return span_says(span, SPAN_OP, "reduce") ||
+	       (span_says(span, SPAN_OP, "broadcast") &&
+		span_get(span, SPAN_ROOT) != span_get(span, SPAN_RANK));
+}
+
 static void add_task(struct process_activity *process, const struct span *span)
 {
 	int64_t bytes = span_get(span, SPAN_BYTES);
@@ -87,6 +94,7 @@ static void add_task(struct process_activity *process, const struct span *span)
 			    .size_class = bytes > 0 ? 64 - __builtin_clzll(bytes) : 0,
 			    .is_p2p = is_p2p,
 			    .sends = span_says(span, SPAN_OP, "send"),
+			    .relays = !is_p2p && is_relay(span),
 			    .is_ring = span_says(span, SPAN_ALGO, "Ring"),
 			    .halves_chunks = span_says(span, SPAN_PROTO, "Simple"),
 			    .is_message = is_p2p && span_says(span, SPAN_TIMING, TIMING_HOST) &&
@@ -240,17 +248,52 @@ static struct rank_key key_of(uint32_t process, const struct seat *seat)
 				  seat && seat->latest->has_many_ranks ? seat->device : UNKNOWN };
 }
 
-/* Until its first send, a task's span may be the rank's own work on the GPU. */
+struct interval {
+	int64_t from_ns, until_ns;
+};
+
+/* When input lay ready on all of a task's channels, and the GPU had taken none of it. */
+static struct interval input_unread(const struct task *task, const struct proxy_op *ops)
+{
+	struct interval unread = { task->start_ns, task->end_ns };
+	bool receives = false;
+
+	for (size_t i = task->first_op; i < task->first_op + task->op_count; i++) {
+		const struct proxy_op *op = &ops[i];
+
+		if (op->sends || !op->steps)
+			continue;
+		receives = true;
+		unread.from_ns = MAX(unread.from_ns, op->moved_ns);
+		unread.until_ns = MIN(unread.until_ns,
+				      op->moved_ns + (int64_t)fmin(op_first_stall_ns(op),
+								   op->end_ns - op->moved_ns));
+	}
+	return receives && unread.from_ns < unread.until_ns
+		       ? unread
+		       : (struct interval){ task->start_ns, task->start_ns };
+}
+
+/* The part of a task's span that may be the rank's own work on the GPU. */
+static struct interval own_part(const struct task *task, const struct proxy_op *ops)
+{
+	if (task->relays || (task->is_p2p && !task->sends))
+		return input_unread(task, ops);
+	return (struct interval){ task->start_ns,
+				  task->sent_is_observed ? task->sent_ns : task->start_ns };
+}
+
 static void add_stretches(struct activity *activity, const struct ledger *ledger,
 			  const struct process_activity *process)
 {
 	vector_for_each(&process->tasks, task) {
 		struct rank_key key = key_of(process->number, task_seat(ledger, process, task));
 		stretch_list *list = table_obtain(&activity->stretches, &key, sizeof(*list));
+		struct interval own = own_part(task, process->ops.items);
 
-		vector_push(list, { task->launch_ns,
-				    task->sent_is_observed ? task->sent_ns : task->start_ns,
-				    task->end_ns, 0 });
+		if (own.from_ns > task->start_ns)
+			vector_push(list, { task->launch_ns, task->start_ns, own.from_ns, 0 });
+		vector_push(list, { task->launch_ns, own.until_ns, task->end_ns, 0 });
 	}
 }
 

@@ -26,6 +26,12 @@ static inline int64_t op_onset(const struct proxy_op *op)
 	return op->has_wait ? op->still_ns : op->moved_ns;
 }
 
+/* How long its first data lay there before the GPU took it, if that is known. */
+static inline double op_first_stall_ns(const struct proxy_op *op)
+{
+	return op->sends || op->stall_step ? 0 : op->stall_ns;
+}
+
 /* A collective, a transfer, or a call that can block. */
 struct task {
 	int64_t id;
@@ -40,6 +46,7 @@ struct task {
 	bool is_message : 1;	/* a whole call that does nothing but send or receive it */
 	bool sent_is_observed : 1;
 	bool is_grouped : 1; /* launched together with another */
+	bool relays : 1;     /* it may have nothing to send before it has received */
 };
 
 /* Time that a task adds to that of the tasks launched before it. */

@@ -8,8 +8,13 @@
  *   - In a ring every rank begins by sending a chunk of its own, so a late first send is a late
  *     GPU. A host with k ranks can send k chunks with no input. If it runs dry sooner, one of
  *     them is late.
- *   - In a tree or a chain, a host sends once all of its GPUs and its inputs are there. Any early
- *     send clears it, and so does an input that came just before its first send.
+ *   - In a tree, a host sends once all of its GPUs and its inputs are there. Any early send clears
+ *     it, and so does an input that came just before its first send.
+ *   - In a chain, a late host is one that sits on its input. The first host has none, and its wait
+ *     looks the same as work that every GPU does.
+ *
+ * Ranks do not meet in a broadcast or a reduce. There, a rank's time outside the library counts
+ * from its own previous collective.
  */
 #include "diagnosis/arrivals.h"
 
@@ -83,12 +88,31 @@ static double take_lower_quartile(struct arrivals *arrivals)
 	return count ? arrivals->values.items[(count - 1) / 4] : INFINITY;
 }
 
+/* The part of an interval that the rank did not spend in earlier tasks. */
+static double own_time_between(const struct arrivals *arrivals, const struct arrival *rank,
+			       double from_ns, double until_ns)
+{
+	if (until_ns <= from_ns)
+		return 0;
+	return fmax(until_ns - from_ns -
+			    activity_busy_ns(arrivals->activity, rank->seat, rank->entry->launch_ns,
+					     from_ns, until_ns),
+		    0);
+}
+
+static const struct entry *previous_entry(const struct arrival *rank)
+{
+	return rank->entry > rank->seat->entries.items ? rank->entry - 1 : NULL;
+}
+
 static double own_time(const struct arrivals *arrivals, const struct arrival *rank, double time_ns)
 {
-	return fmax(time_ns - arrivals->met_ns -
-			    activity_busy_ns(arrivals->activity, rank->seat, rank->entry->launch_ns,
-					     arrivals->met_ns, time_ns),
-		    0);
+	const struct entry *previous = arrivals->synchronises ? NULL : previous_entry(rank);
+	double from_ns = !previous ? arrivals->met_ns
+				   : common_time(rank, previous->is_request ? previous->launch_ns
+									    : previous->end_ns);
+
+	return own_time_between(arrivals, rank, from_ns, time_ns);
 }
 
 static bool times_differ(const struct arrivals *arrivals)
@@ -135,6 +159,9 @@ static double lateness_of(const struct arrivals *arrivals, struct arrival *rank,
 
 	double own_ns = own_time(arrivals, rank, time_ns) - norm.own_ns;
 
+	/* How far it is behind may have built up over many collectives. */
+	if (!arrivals->synchronises)
+		return fmax(fmin(behind_ns, own_ns), 0);
 	rank->is_victim |= own_ns < behind_ns / 2;
 	return own_ns < behind_ns / 2 ? 0 : fmin(behind_ns, own_ns);
 }
@@ -186,15 +213,15 @@ static struct arrival *find_late_launch(struct arrivals *arrivals)
 }
 
 /* Only those who were still in the collective when the last rank came have waited for it. */
-static void count_cost(struct arrivals *arrivals, const struct arrival *last)
+static void count_cost(struct arrivals *arrivals, const struct arrival *last, double came_ns)
 {
 	double sum_ns = 0, most_ns = 0;
 	size_t others = 0;
 
 	vector_for_each(&arrivals->ranks, rank) {
-		double waited_ns = fmin(last->launch_ns - rank->time_ns, last->late_ns);
-		bool stayed = entry_synchronises(rank->entry) ||
-			      (isfinite(rank->end_ns) && rank->end_ns >= last->launch_ns);
+		double waited_ns = fmin(came_ns - rank->time_ns, last->late_ns);
+		bool stayed = arrivals->synchronises ||
+			      (isfinite(rank->end_ns) && rank->end_ns >= came_ns);
 
 		others += !rank->late_ns;
 		if (!rank->late_ns && stayed && waited_ns > 0) {
@@ -216,7 +243,7 @@ static void judge_calls(struct arrivals *arrivals)
 	const struct arrival *last = find_late_launch(arrivals);
 
 	if (last)
-		count_cost(arrivals, last);
+		count_cost(arrivals, last, last->launch_ns);
 }
 
 /* A host that merely runs less far ahead of its GPU than the others holds nobody up. */
@@ -459,21 +486,149 @@ static double harm_of_launch(const struct arrivals *arrivals, const struct arriv
 	}
 	if (last->launch_ns - ready_ns >= LEAST_DELAY_NS)
 		return last->launch_ns - ready_ns;
-	if (senders > (is_ring ? 2 : 3) && entry_synchronises(last->entry))
+	if (senders > (is_ring ? 2 : 3) && arrivals->synchronises)
 		return 0;
 	return followed_ns - last->launch_ns < last->late_ns ? last->late_ns : 0;
+}
+
+static void sort_by_host(struct arrivals *arrivals)
+{
+	arrivals->by_host.count = 0;
+	vector_for_each(&arrivals->ranks, rank)
+		vector_push(&arrivals->by_host, rank);
+	vector_sort(&arrivals->by_host, compare_by_host);
+}
+
+/* The most work that a punctual GPU can have had ahead of this collective. */
+static double usual_work_ns(struct arrivals *arrivals)
+{
+	vector_for_each(&arrivals->ranks, rank) {
+		const struct entry *previous = previous_entry(rank);
+		const struct task *before =
+			previous ? activity_task(activity_of(arrivals->activity, rank->seat),
+						 previous->id)
+				 : NULL;
+		double from_ns = rank->launch_ns, until_ns = fmin(rank->sent_ns, rank->end_ns);
+
+		/* A kernel can end long before its sends do, but not before the first is ready. */
+		if (before && before->sent_is_observed)
+			from_ns = fmax(from_ns, common_time(rank, before->sent_ns));
+		if (isfinite(until_ns))
+			vector_push(&arrivals->values, fmax(until_ns - from_ns, 0));
+	}
+	return take_lower_quartile(arrivals);
+}
+
+/* What one host of a chain did. */
+struct relay {
+	double start_ns;
+	double free_ns; /* from when nothing outside it kept it from sending, or INFINITY */
+	double sent_ns;
+};
+
+static struct relay relay_of(const struct arrivals *arrivals, const host_ranks *host)
+{
+	double start_ns = -INFINITY, fed_ns = -INFINITY, wanted_ns = -INFINITY, sent_ns = INFINITY;
+	bool is_observed = true, sees_receivers = true, has_stall = false;
+
+	vector_for_each(host, each) {
+		const struct arrival *rank = *each, *peer;
+
+		start_ns = fmax(start_ns, rank->start_ns);
+		sent_ns = fmin(sent_ns, rank->sent_ns);
+		is_observed &= rank->sent_is_observed || !isfinite(rank->sent_ns);
+		for (size_t i = 0; i < rank->op_count; i++) {
+			const struct proxy_op *op = &rank->ops[i];
+
+			if (!op->steps)
+				continue;
+			if (!op->sends) {
+				fed_ns = fmax(fed_ns, common_time(rank, op->moved_ns));
+				has_stall |= op_first_stall_ns(op) >= LEAST_DELAY_NS;
+				continue;
+			}
+
+			/* A network may decline a send until its receive is posted. */
+			const struct proxy_op *receive = counterpart(arrivals, rank, op, &peer);
+
+			sees_receivers &= receive != NULL;
+			if (receive)
+				wanted_ns = fmax(wanted_ns, common_time(peer, receive->start_ns));
+		}
+	}
+
+	bool is_telling = is_observed && isfinite(fed_ns) && isfinite(sent_ns) &&
+			  (has_stall || sees_receivers);
+	double free_ns = fmax(fmax(start_ns, fed_ns), has_stall ? -INFINITY : wanted_ns);
+
+	return (struct relay){ start_ns, is_telling ? free_ns : INFINITY, sent_ns };
+}
+
+static void judge_relays(struct arrivals *arrivals)
+{
+	double usual_ns = NAN;
+
+	clear_all(arrivals);
+	sort_by_host(arrivals);
+	for (host_ranks host = { 0 }; next_host(arrivals, &host);) {
+		struct relay relay = relay_of(arrivals, &host);
+		double late_ns = INFINITY;
+
+		if (!(relay.sent_ns - relay.free_ns >= LEAST_DELAY_NS))
+			continue;
+		if (isnan(usual_ns))
+			usual_ns = usual_work_ns(arrivals);
+		vector_for_each(&host, rank) {
+			double held_ns =
+				own_time_between(arrivals, *rank, relay.free_ns, relay.sent_ns);
+			double work_ns =
+				own_time_between(arrivals, *rank, relay.start_ns, relay.sent_ns);
+
+			late_ns = fmin(late_ns, fmin(held_ns, work_ns - usual_ns));
+		}
+		/* A lone rank both receives and sends, so no untraced one lies in between. */
+		vector_for_each(&host, rank) {
+			(*rank)->late_ns = fmax(late_ns, 0);
+			(*rank)->is_sure = host.count == 1;
+			(*rank)->time_ns = relay.sent_ns;
+		}
+	}
+
+	const struct arrival *last = keep_last(arrivals);
+
+	if (!last)
+		return;
+
+	double came_ns = last->time_ns;
+
+	vector_for_each(&arrivals->ranks, rank)
+		rank->time_ns = rank->start_ns;
+	arrivals->last_ns = fmax(arrivals->last_ns, came_ns);
+	count_cost(arrivals, last, came_ns);
+}
+
+static void judge_chain(struct arrivals *arrivals)
+{
+	const struct arrival *last = find_late_host(arrivals);
+
+	/* Those up the chain send whether or not the others' GPUs are ready. */
+	if (last && harm_of_launch(arrivals, last, false, INFINITY) >= LEAST_DELAY_NS) {
+		arrivals->kind = LATE_LAUNCH;
+		count_cost(arrivals, last, last->launch_ns);
+		if (arrivals->cost_ns)
+			return;
+	}
+	arrivals->kind = LATE_GPU;
+	judge_relays(arrivals);
 }
 
 static void judge_kernels(struct arrivals *arrivals)
 {
 	const struct arrival *first = arrivals->ranks.items;
-	bool is_ring = first->task && first->task->is_ring && entry_synchronises(first->entry);
+	bool is_ring = first->task && first->task->is_ring;
 	double ready_ns;
 
-	arrivals->by_host.count = 0;
-	vector_for_each(&arrivals->ranks, rank)
-		vector_push(&arrivals->by_host, rank);
-	vector_sort(&arrivals->by_host, compare_by_host);
+	sort_by_host(arrivals);
 
 	/* Each judgement replaces the verdict of the one before. */
 	if (find_late_host(arrivals)) {
@@ -483,7 +638,7 @@ static void judge_kernels(struct arrivals *arrivals)
 
 		if (harm_ns >= LEAST_DELAY_NS && last->late_ns >= gpu_ns / 2) {
 			arrivals->kind = LATE_LAUNCH;
-			count_cost(arrivals, last);
+			count_cost(arrivals, last, last->launch_ns);
 			arrivals->cost_ns = fmin(arrivals->cost_ns, harm_ns);
 			return;
 		}
@@ -507,16 +662,18 @@ bool arrivals_judge(struct arrivals *arrivals, const struct matched *matched)
 		last_launch_ns = fmax(last_launch_ns, rank->launch_ns);
 	}
 	arrivals->last_ns = last_launch_ns;
+	arrivals->synchronises = is_whole && entry_synchronises(arrivals->ranks.items->entry);
 	arrivals->kind = has_calls ? LATE_CALL : LATE_LAUNCH_ALONE;
 
 	/* Nothing shows what the ranks did before the first. */
 	bool is_judged = is_whole && arrivals->has_met;
 
 	if (is_judged)
-		(has_calls  ? judge_calls
-		 : has_ends ? judge_kernels
-			    : judge_launches_alone)(arrivals);
-	if (!is_judged || entry_synchronises(arrivals->ranks.items->entry))
+		(has_calls		  ? judge_calls
+		 : !has_ends		  ? judge_launches_alone
+		 : arrivals->synchronises ? judge_kernels
+					  : judge_chain)(arrivals);
+	if (!is_judged || arrivals->synchronises)
 		arrivals->met_ns = arrivals->last_ns;
 	arrivals->has_met = is_whole;
 	arrivals->last_launch_ns = last_launch_ns;

@@ -30,8 +30,9 @@ struct arrivals {
 	const struct activity *activity;
 	VECTOR(struct arrival) ranks;
 	enum lateness kind;
-	double cost_ns; /* what the others waited, on average */
-	double last_ns; /* the last arrival */
+	bool synchronises; /* otherwise some ranks can be many collectives ahead of others */
+	double cost_ns;	   /* what the others waited, on average */
+	double last_ns;	   /* the last arrival */
 
 	bool has_met;
 	double met_ns;	       /* when the ranks were last known to be together */

@@ -95,7 +95,7 @@ static double most_gpu_wait_ns(const struct proxy_op *op)
 }
 
 static void add_passage(struct survey *survey, const struct seat *seat, const struct task *task,
-			const struct proxy_op *op)
+			const struct proxy_op *op, bool has_own_end)
 {
 	const struct ledger_trace *trace = seat->process->trace;
 	const struct seat *peer = comm_seat(seat->comm, op->peer);
@@ -123,7 +123,7 @@ static void add_passage(struct survey *survey, const struct seat *seat, const st
 	}
 	if (op->has_wait || op->moved_ns - op->still_ns < LEAST_DELAY_NS)
 		push_passage(&lists[FIRST_STEP], trace, op->still_ns, op->moved_ns, op->start_ns);
-	if (op->steps > 1)
+	if (op->steps > 1 && has_own_end)
 		push_passage(&lists[LAST_STEP], trace, op->end_ns - most_gpu_wait_ns(op),
 			     op->end_ns,
 			     task->sent_ns < op->end_ns ? MAX(task->sent_ns, op->start_ns)
@@ -142,7 +142,8 @@ static void add_message(struct survey *survey, const struct seat *seat, const st
 					.peer = task->peer,
 					.channel = NO_CHANNEL,
 					.sends = task->sends,
-					.has_wait = true });
+					.has_wait = true },
+		    true);
 }
 
 /* A ring's channels begin together, and those with as many steps have about as much to move. */
@@ -191,9 +192,26 @@ static void compare_channels(struct survey *survey, const struct seat *seat,
 	}
 }
 
+/* Of the group that begins with `first`. The proxy ends them together, when the last is done. */
+static size_t count_receives(const struct process_activity *process, const struct task *first)
+{
+	const struct task *end = process->tasks.items + process->tasks.count;
+	size_t count = 0;
+
+	for (const struct task *task = first; task < end && task->launch_ns == first->launch_ns;
+	     task++)
+		count += task->is_p2p && !task->sends && task->op_count;
+	return count;
+}
+
 static void survey_process(struct survey *survey, const struct process_activity *process)
 {
+	size_t receives = 0;
+
 	vector_for_each(&process->tasks, task) {
+		if (task == process->tasks.items || task[-1].launch_ns != task->launch_ns)
+			receives = count_receives(process, task);
+
 		const struct seat *seat = task->op_count || task->is_message
 						  ? task_seat(survey->ledger, process, task)
 						  : NULL;
@@ -203,7 +221,8 @@ static void survey_process(struct survey *survey, const struct process_activity 
 		if (task->is_message)
 			add_message(survey, seat, task);
 		for (size_t i = 0; i < task->op_count; i++)
-			add_passage(survey, seat, task, &process->ops.items[task->first_op + i]);
+			add_passage(survey, seat, task, &process->ops.items[task->first_op + i],
+				    !task->is_p2p || receives == 1);
 		if (task->is_ring && !task->is_grouped && task->op_count > 1)
 			compare_channels(survey, seat, process->ops.items + task->first_op,
 					 task->op_count);

@@ -13,7 +13,15 @@ struct score {
 	size_t last, sure, excused, by_kind[LATENESSES];
 	double late_ns, cost_ns; /* summed over the collectives in which it was last */
 	const struct entry *first;
+
+	/* The part of those sums that was added since the ranks met at `met_ns`. */
+	struct {
+		double met_ns, late_ns, cost_ns;
+	} counted;
 };
+
+/* What a collective can show. */
+enum view { VIEW_CALLS, VIEW_LAUNCHES, VIEW_CHAIN, VIEW_KERNELS, VIEWS };
 
 /* One communicator's record. */
 struct standings {
@@ -21,11 +29,46 @@ struct standings {
 	struct arrivals arrivals;
 	VECTOR(struct score) scores; /* as its seats; in the end, latest first */
 	size_t judged, blamed;	     /* collectives; and how many of the first scores */
+	size_t by_view[VIEWS];
 	double from_ns, until_ns;
 	struct finding *finding;
 };
 
 typedef VECTOR(struct standings) standings_list;
+
+static enum view view_of(const struct arrivals *arrivals)
+{
+	return arrivals->kind == LATE_CALL	     ? VIEW_CALLS
+	       : arrivals->kind == LATE_LAUNCH_ALONE ? VIEW_LAUNCHES
+	       : arrivals->synchronises		     ? VIEW_KERNELS
+						     : VIEW_CHAIN;
+}
+
+/* A delay that showed in a broadcast or a reduce shows again where the ranks next meet. */
+static void add_lateness(struct score *score, const struct arrivals *arrivals,
+			 const struct arrival *rank, double met_ns)
+{
+	double late_ns = rank->late_ns, cost_ns = arrivals->cost_ns;
+
+	if (score->counted.met_ns != met_ns)
+		score->counted = (typeof(score->counted)){ .met_ns = met_ns };
+	if (arrivals->synchronises) {
+		late_ns = fmax(late_ns - score->counted.late_ns, 0);
+		cost_ns = fmax(cost_ns - score->counted.cost_ns, 0);
+	}
+	score->late_ns += late_ns;
+	score->cost_ns += cost_ns;
+	if (!arrivals->synchronises) {
+		score->counted.late_ns += late_ns;
+		score->counted.cost_ns += cost_ns;
+	} else if (late_ns < score->counted.late_ns) {
+		return;
+	}
+	score->first = score->first ?: rank->entry;
+	score->last++;
+	score->sure += rank->is_sure;
+	score->by_kind[arrivals->kind]++;
+}
 
 static bool add_collective(void *context, const struct matched *matched)
 {
@@ -39,20 +82,15 @@ static bool add_collective(void *context, const struct matched *matched)
 	if (!standings->judged++)
 		standings->from_ns = met_ns;
 	standings->until_ns = arrivals->last_ns;
+	standings->by_view[view_of(arrivals)]++;
 	vector_for_each(&arrivals->ranks, rank) {
 		if (!rank->late_ns && !rank->is_victim)
 			continue;
 		while (score->seat != rank->seat)
 			score++;
 		score->excused += !rank->late_ns;
-		if (!rank->late_ns)
-			continue;
-		score->first = score->first ?: rank->entry;
-		score->last++;
-		score->sure += rank->is_sure;
-		score->by_kind[arrivals->kind]++;
-		score->late_ns += rank->late_ns;
-		score->cost_ns += arrivals->cost_ns;
+		if (rank->late_ns)
+			add_lateness(score, arrivals, rank, met_ns);
 	}
 	return true;
 }
@@ -348,6 +386,74 @@ static void explain_victims(const standings_list *all, const struct table *named
 	table_clear(&held, NULL);
 }
 
+/* One note stands for all communicators. */
+static void note_unseen_cause(const standings_list *all, struct ledger *ledger,
+			      struct findings *findings)
+{
+	rank_list victims = { 0 };
+
+	vector_for_each(all, standings) {
+		const struct ledger_comm *comm = standings->comm;
+
+		if (comm->seats.count == (size_t)comm->nranks)
+			continue;
+		vector_for_each(&standings->scores, score)
+			if (score->excused >= MAX(FEWEST_TIMES, standings->judged / 4))
+				vector_push(&victims, score->seat->rank);
+		if (!victims.count)
+			continue;
+		findings_note(findings,
+			      "In %s, %s came late for having waited elsewhere, perhaps for a rank "
+			      "that was not traced.",
+			      phrase_comm(findings, ledger, comm),
+			      phrase_ranks(findings, comm, &victims));
+		break;
+	}
+	free(victims.items);
+}
+
+static bool has_transfers(const struct activity *activity)
+{
+	const struct process_activity *process;
+
+	table_for_each(&activity->processes, process) {
+		size_t count = 0;
+
+		vector_for_each(&process->tasks, task)
+			if (task->is_p2p && ++count == FEWEST_TIMES)
+				return true;
+	}
+	return false;
+}
+
+/* Says what kind of straggler the job's traffic could not have shown. */
+static void note_limits(const standings_list *all, const struct activity *activity,
+			struct findings *findings)
+{
+	bool has_view[VIEWS] = { 0 }, has_collectives = false, has_comms = all->count;
+
+	vector_for_each(all, standings) {
+		has_collectives |= standings->judged >= FEWEST_TIMES;
+		for (enum view view = 0; view < VIEWS; view++)
+			has_view[view] |= standings->by_view[view] >= FEWEST_TIMES;
+	}
+	if (has_comms && !has_collectives && has_transfers(activity))
+		findings_note(findings, "Stragglers cannot be judged from sends and receives, and "
+					"too few collectives could be compared.");
+	if (has_view[VIEW_KERNELS])
+		return;
+	if (has_view[VIEW_CHAIN])
+		findings_note(
+			findings,
+			"A slow GPU cannot be ruled out: a broadcast or a reduce shows one only "
+			"in the middle of its chain, and no other collective crossed the "
+			"network often enough.");
+	else if (has_view[VIEW_LAUNCHES])
+		findings_note(findings,
+			      "A slow GPU cannot be ruled out: only launches were seen, as "
+			      "happens within one host.");
+}
+
 void find_stragglers(struct ledger *ledger, const struct activity *activity,
 		     struct findings *findings)
 {
@@ -376,6 +482,10 @@ void find_stragglers(struct ledger *ledger, const struct activity *activity,
 		}
 	}
 	explain_victims(&all, &named, ledger, findings);
+	if (!findings->list.count) {
+		note_unseen_cause(&all, ledger, findings);
+		note_limits(&all, activity, findings);
+	}
 	vector_for_each(&all, standings)
 		free(standings->scores.items);
 	free(all.items);
