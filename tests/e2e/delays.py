@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import json
 import os
 import re
 import signal
@@ -58,12 +59,13 @@ class OnRig(faults.Case):
     nccl: object = None
     shape: str = ""
     algo: str = "Ring"
+    size: str = ""
     rate = "50mbit"
 
     def start(self, lab):
         option = {"host": "--straggler", "gpu": "--slow-gpu"}.get(self.fault)
         fault = f"{option} {self.culprit} --delay-ms {DELAY_MS}" if option else ""
-        size = "1M" if self.fault in ("link", "channel") else "256K"
+        size = self.size or ("1M" if self.fault in ("link", "channel") else "256K")
         arguments = f"--ranks {self.ranks} --size {size} --warmup 1 --iters 0 {self.shape} {fault}"
         command = [ISOLATED, JOB, "--lib", self.nccl.path, "--gate", *arguments.split()]
         self.job = lab.start(Job, command, env=os.environ | {"NCCL_ALGO": self.algo})
@@ -128,7 +130,7 @@ def wait_for_first_readings(tracer, processes):
     tracer.wait_until(lambda: tracer.path.read_text().count('"subject":"process"') >= processes)
 
 
-Outcome = collections.namedtuple("Outcome", "culprits findings tracers")
+Outcome = collections.namedtuple("Outcome", "culprits findings notes tracers")
 
 
 def examine(lab, case, turns=20, apart=False):
@@ -146,4 +148,14 @@ def examine(lab, case, turns=20, apart=False):
         paths = [tracer.wait().path for tracer in tracers]
     status, result = faults.diagnose(*paths)
     assert (status == 3) == bool(result["findings"])
-    return Outcome(sorted(culprits), result["findings"], tracers)
+    return Outcome(sorted(culprits), result["findings"], result["notes"], tracers)
+
+
+def findings_without(path, pid):
+    """As if that process had not been traced."""
+    events = json.loads(path.read_text())
+    own = {e["pid"] for e in events if e["name"] == "commbpf.process" and e["args"]["pid"] == pid}
+    assert own
+    rest = path.with_suffix(".rest.json")
+    rest.write_text(json.dumps([event for event in events if event["pid"] not in own]))
+    return faults.diagnose(rest)[1]["findings"]

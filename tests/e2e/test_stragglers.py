@@ -1,10 +1,11 @@
 """Stragglers and slow links that are planted in real jobs."""
 
 import collections
+import itertools
 import random
 
 import pytest
-from delays import DELAY_MS, InPython, OnRig, examine
+from delays import DELAY_MS, InPython, OnRig, examine, findings_without
 from faults import named
 from harness import commbpf
 
@@ -97,7 +98,7 @@ def test_the_culprit_is_named_and_no_victim_is(lab, all_nccl, fault):
         # Where every collective crosses the slow link, its delay passes for a clock's offset.
         apart = run % 2 == 1 and (fault, kind) != ("link", OnRig)
         turns = 8 if (fault, kind) == ("link", OnRig) else 14 if fault == "link" else 20
-        culprits, findings, _ = examine(lab, case, turns, apart)
+        culprits, findings, *_ = examine(lab, case, turns, apart)
         blamed = [set(named(finding)) for finding in findings]
         wanted = "slow_link" if fault == "link" else "straggler"
         # The candidates may be one host's ranks, but no more.
@@ -119,3 +120,33 @@ def test_the_culprit_is_named_and_no_victim_is(lab, all_nccl, fault):
         sep="\n",
     )
     assert counts["named"] >= RUNS - RUNS // 50 and counts["victims"] == 0
+
+
+UNEVEN_OPS = ["broadcast", "reduce", "alltoall"]
+UNEVEN_OPS += [f"{op},allreduce" for op in [*UNEVEN_OPS, "sendrecv"]]
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("fault", ["none", "host", "gpu"])
+def test_chains_and_transfers_blame_no_victim(lab, all_nccl, fault):
+    """Not every culprit shows in these, but then a note must say so."""
+    chance, builds, wrong, found = random.Random(fault), itertools.cycle(all_nccl), [], 0
+    jobs = list(itertools.product(UNEVEN_OPS, [(4, 1), (6, 2)]))
+    for ops, (ranks, per_host) in jobs:
+        shape = f"--op {ops} --ranks-per-host {per_host}"
+        # Ranks drift furthest apart when a message outgrows the buffers.
+        size = "8M" if fault == "none" and "alltoall" not in ops else ""
+        case = OnRig(fault, chance.randrange(ranks), ranks, nccl=next(builds), shape=shape, size=size)
+        _, findings, notes, [tracer] = examine(lab, case)
+        found += bool(findings)
+        if fault == "none":
+            is_right = not findings
+        else:
+            partial = findings_without(tracer.path, case.pids[case.culprit])
+            is_right = findings or any("ruled out" in note for note in notes)
+            findings = findings + partial
+            is_right = is_right and all(case.culprit in f["ranks"] for f in findings)
+        if not is_right:
+            wrong.append((tracer.path.name, case, [finding["message"] for finding in findings]))
+    print(f"{fault}, {len(jobs)} runs: a finding in {found}", *wrong, sep="\n")
+    assert not wrong

@@ -174,3 +174,181 @@ def test_rates_leave_out_the_wait(save, error_us, is_bound):
     [row], [link] = report(path)["ops"], report(path, "--view", "links")["links"]
     assert (row["algbw"], row["lower_bound"]) == (0.002, is_bound)
     assert (link["time_us"], link["wait_us"], link["rate"]) == (3000, 2000, 0.005)
+
+
+def four_hosts():
+    events = world(4)
+    for event in events:
+        if event["name"] == "commbpf.comm":
+            event["args"]["node"] = event["args"]["rank"]
+    return events
+
+
+def kernel(rank, op, start, end, *ops, launch=None, **args):
+    """An op is its name, its peer, when its first data moved, and other keys."""
+    number, launch = next(ids), start if launch is None else launch
+    usual = {"lib": "nccl", "op": op, "comm": "0xa", "rank": rank, "nranks": 4, "bytes": 1024}
+    usual |= {"timing": "network", "queued_us": start - launch}
+    category = "p2p" if op in ("send", "recv") else "coll"
+    events = [span(category, op, start, end - start, rank + 1, id=number, **usual, **args)]
+    for name, peer, moved, keys in ops:
+        keys = {"lib": "nccl", "parent": number, "peer": peer, "channel": 0, "steps": 2} | keys
+        keys |= {"id": next(ids), "wait_us": moved - start}
+        events.append(span("proxy", name, start, end - start, rank + 1, **keys))
+    return events
+
+
+def stalled(length_us):
+    return {"stall_us": length_us, "stall_step": 0} if length_us >= 1000 else {}
+
+
+def broadcast(seq, launches, gpus_ready):
+    """From rank 0 down the ranks. Returns the events, and when each rank's part ended."""
+    events, ends, came = [], [], 0
+    for rank, (launch, ready) in enumerate(zip(launches, gpus_ready, strict=True)):
+        came = max(came, launch)
+        sent = max(came, ready)
+        ops = [("Recv", rank - 1, came, stalled(sent - came))] * (rank > 0)
+        ops += [("Send", rank + 1, sent, {})] * (rank < 3)
+        came = sent + 100
+        ends.append(came)
+        events += kernel(rank, "broadcast", launch, came, *ops, seq=seq, root=0, algo="Ring")
+    return events, ends
+
+
+def allreduce(seq, launches, starts, gpus_ready):
+    sends = [max(times) for times in zip(starts, gpus_ready, strict=True)]
+    events, end = [], max(sends) + 1000
+    for rank, (launch, start) in enumerate(zip(launches, starts, strict=True)):
+        ops = [("Send", (rank + 1) % 4, sends[rank], {})]
+        ops += [("Recv", (rank - 1) % 4, max(start, sends[rank - 1]), {})]
+        events += kernel(rank, "allreduce", start, end, *ops, launch=launch, seq=seq, algo="Ring")
+    return events, [end] * 4
+
+
+def broadcasts(host_us=(0,) * 4, gpu_us=(0,) * 4, meets=False):
+    """Each rank works, calls and waits for its own end. If it `meets`, an all-reduce follows."""
+    events, ends, seqs = four_hosts(), [0] * 4, itertools.count()
+    for _ in range(TURNS):
+        launches = [end + 100 + work for end, work in zip(ends, host_us, strict=True)]
+        ready = [launch + work for launch, work in zip(launches, gpu_us, strict=True)]
+        more, ends = broadcast(next(seqs), launches, ready)
+        events += more
+        if meets:
+            more, ends = allreduce(next(seqs), [launch + 1 for launch in launches], ends, ends)
+            events += more
+    return events
+
+
+def only(rank):
+    return [LATE_US * (other == rank) for other in range(4)]
+
+
+@pytest.fixture
+def notes_of(save):
+    def find(*events):
+        status, result = diagnose(save(as_trace(*events)))
+        assert (status, result["findings"]) == (0, [])
+        return " ".join(result["notes"])
+
+    return find
+
+
+@pytest.mark.parametrize("meets", [False, True])
+@pytest.mark.parametrize("cause", ["host", "gpu"])
+def test_a_delay_in_a_chain_counts_once_and_for_its_own_rank(findings_of, cause, meets):
+    [finding] = findings_of(*broadcasts(**{f"{cause}_us": only(2)}, meets=meets))
+    assert (finding["ranks"], finding["cause"]) == ([2], cause)
+    assert finding["late_us"] == pytest.approx(LATE_US, rel=0.05)
+    # Only rank 3 waits in the broadcast, and the other two in the all-reduce.
+    assert finding["cost_share"] == pytest.approx(1 if meets else 1 / 3, rel=0.1)
+    assert finding["cost_us"] <= TURNS * LATE_US
+
+
+def test_a_gpu_at_the_end_of_a_chain_shows_where_the_ranks_meet(findings_of, notes_of):
+    assert [f["ranks"] for f in findings_of(*broadcasts(gpu_us=only(3), meets=True))] == [[3]]
+    assert "either end of its chain" in notes_of(*broadcasts(gpu_us=only(3)))
+
+
+@pytest.mark.parametrize("meets", [False, True])
+def test_a_slow_gpu_at_the_root_gives_a_note(notes_of, meets):
+    assert "either end of its chain" in notes_of(*broadcasts(gpu_us=only(0), meets=meets))
+
+
+def test_work_that_every_gpu_of_a_chain_does_is_not_lateness(findings_of):
+    """Rank 2 lags, so its input is always there before its GPU is."""
+    events = four_hosts()
+    for turn in range(TURNS):
+        launches = [turn * TURN_US + lag for lag in (0, 0, 40_000, 40_000)]
+        events += broadcast(turn, launches, [launch + LATE_US for launch in launches])[0]
+    assert findings_of(*events) == []
+
+
+def test_ranks_further_down_a_chain_are_not_late(findings_of):
+    """Each launches 12 ms after the one before it, and waits for an input that takes 20 ms."""
+    events = four_hosts()
+    for turn, rank in itertools.product(range(TURNS), range(4)):
+        start, came = turn * TURN_US + 12_000 * rank, turn * TURN_US + 20_000 * rank
+        ops = [("Recv", rank - 1, came, {})] * (rank > 0)
+        ops += [("Send", rank + 1, came, {})] * (rank < 3)
+        usual = {"seq": turn, "root": 0, "algo": "Ring"}
+        events += kernel(rank, "broadcast", start, start + TURN_US - 100, *ops, **usual)
+    assert findings_of(*events) == []
+
+
+def test_those_who_waited_in_a_chain_for_an_untraced_rank_are_not_blamed(notes_of):
+    events = [event for event in broadcasts(gpu_us=only(1), meets=True) if event["pid"] != 2]
+    assert "ranks 2-3 came late for having waited elsewhere" in notes_of(*events)
+
+
+def test_late_calls_to_a_reduce_do_not_add_up(findings_of):
+    """The root waits for rank 1, and the other two never wait."""
+    events = world(4, lib="mpi")
+    usual = {"lib": "mpi", "timing": "host", "op": "reduce", "root": 0, "nranks": 4}
+    for turn in range(TURNS):
+        start = turn * LATE_US
+        spans = [(start, LATE_US), (start + LATE_US, 0), (turn, 0), (turn, 0)]
+        events += [
+            coll(*times, rank + 1, id=next(ids), rank=rank, seq=turn, **usual)
+            for rank, times in enumerate(spans)
+        ]
+    [finding] = findings_of(*events)
+    assert finding["ranks"] == [1] and finding["late_us"] == pytest.approx(LATE_US, rel=0.01)
+
+
+def test_receives_that_end_with_their_group_show_no_slow_link(notes_of):
+    """In an all-to-all, the proxy ends a rank's receives when the late rank's data has come."""
+    events = four_hosts()
+    for turn, rank in itertools.product(range(TURNS), range(4)):
+        start = turn * TURN_US
+        sends = [start + late + 100 for late in only(2)]
+        for peer in sorted({0, 1, 2, 3} - {rank}):
+            send = ("Send", peer, sends[rank], {})
+            receive = ("Recv", peer, sends[peer], stalled(sends[rank] - sends[peer]))
+            events += kernel(rank, "send", start, sends[rank] + 100, send, peer=peer)
+            events += kernel(rank, "recv", start, sends[2] + 200, receive, peer=peer)
+    assert "not judged in sends and receives" in notes_of(*events)
+
+
+def test_a_gpu_that_leaves_a_message_unread_is_late_by_its_own_doing(findings_of):
+    """Rank 3 comes as late to the all-reduce, but its message had not come."""
+    events = four_hosts()
+    for turn in range(TURNS):
+        start = turn * TURN_US
+        sends = [start + late + 100 for late in only(2)]
+        ends = [max(sends[rank], sends[rank - 1]) + 100 for rank in range(4)]
+        for rank in range(4):
+            after, before = (rank + 1) % 4, (rank - 1) % 4
+            send = ("Send", after, sends[rank], {})
+            receive = ("Recv", before, sends[before], stalled(sends[rank] - sends[before]))
+            events += kernel(rank, "send", start, sends[rank] + 100, send, peer=after)
+            events += kernel(rank, "recv", start, ends[rank], receive, peer=before)
+        events += allreduce(turn, [start + 1] * 4, [start + 1] * 4, ends)[0]
+    [finding] = findings_of(*events)
+    assert (finding["ranks"], finding["cause"]) == ([2], "gpu")
+
+
+def test_launches_alone_give_a_note_and_network_traffic_none(notes_of):
+    launches = calls(lambda *_: 0, lib="nccl", timing="launch")
+    assert "only launches were seen" in notes_of(*four_hosts(), *launches)
+    assert notes_of(*broadcasts(meets=True)) == ""

@@ -564,6 +564,16 @@ static struct relay relay_of(const struct arrivals *arrivals, const host_ranks *
 	return (struct relay){ start_ns, is_telling ? free_ns : INFINITY, sent_ns };
 }
 
+/* It receives and sends on one channel, so no rank that was not traced lies in between. */
+static bool forwards_alone(const struct arrival *rank)
+{
+	size_t ends = 0;
+
+	for (size_t i = 0; i < rank->op_count; i++)
+		ends += rank->ops[i].steps && rank->ops[i].channel == rank->ops->channel;
+	return ends > 1;
+}
+
 static void judge_relays(struct arrivals *arrivals)
 {
 	double usual_ns = NAN;
@@ -586,10 +596,9 @@ static void judge_relays(struct arrivals *arrivals)
 
 			late_ns = fmin(late_ns, fmin(held_ns, work_ns - usual_ns));
 		}
-		/* A lone rank both receives and sends, so no untraced one lies in between. */
 		vector_for_each(&host, rank) {
 			(*rank)->late_ns = fmax(late_ns, 0);
-			(*rank)->is_sure = host.count == 1;
+			(*rank)->is_sure = host.count == 1 && forwards_alone(*rank);
 			(*rank)->time_ns = relay.sent_ns;
 		}
 	}

@@ -53,8 +53,9 @@ static void add_lateness(struct score *score, const struct arrivals *arrivals,
 	if (score->counted.met_ns != met_ns)
 		score->counted = (typeof(score->counted)){ .met_ns = met_ns };
 	if (arrivals->synchronises) {
+		/* Others may wait here than there, but none for longer than it was late. */
+		cost_ns = fmin(cost_ns, fmax(late_ns - score->counted.cost_ns, 0));
 		late_ns = fmax(late_ns - score->counted.late_ns, 0);
-		cost_ns = fmax(cost_ns - score->counted.cost_ns, 0);
 	}
 	score->late_ns += late_ns;
 	score->cost_ns += cost_ns;
@@ -412,46 +413,51 @@ static void note_unseen_cause(const standings_list *all, struct ledger *ledger,
 	free(victims.items);
 }
 
-static bool has_transfers(const struct activity *activity)
+/* What some process did often. A wait there can hide a rank that delays all the others alike. */
+struct habits {
+	bool transfers, waits_in_transfers, waits_in_chains;
+};
+
+static struct habits habits_of(const struct activity *activity)
 {
 	const struct process_activity *process;
+	struct habits habits = { 0 };
 
 	table_for_each(&activity->processes, process) {
-		size_t count = 0;
+		size_t transfers = 0, long_transfers = 0, long_relays = 0;
 
-		vector_for_each(&process->tasks, task)
-			if (task->is_p2p && ++count == FEWEST_TIMES)
-				return true;
+		vector_for_each(&process->tasks, task) {
+			bool is_long = (double)task->end_ns - task->start_ns >= LEAST_DELAY_NS;
+
+			transfers += task->is_p2p;
+			long_transfers += is_long && task->is_p2p;
+			long_relays += is_long && task->relays && task->op_count;
+		}
+		habits.transfers |= transfers >= FEWEST_TIMES;
+		habits.waits_in_transfers |= long_transfers >= FEWEST_TIMES;
+		habits.waits_in_chains |= long_relays >= FEWEST_TIMES;
 	}
-	return false;
+	return habits;
 }
 
 /* Says what kind of straggler the job's traffic could not have shown. */
 static void note_limits(const standings_list *all, const struct activity *activity,
 			struct findings *findings)
 {
-	bool has_view[VIEWS] = { 0 }, has_collectives = false, has_comms = all->count;
+	bool has_view[VIEWS] = { 0 }, has_collectives = false;
+	struct habits habits = habits_of(activity);
 
 	vector_for_each(all, standings) {
 		has_collectives |= standings->judged >= FEWEST_TIMES;
 		for (enum view view = 0; view < VIEWS; view++)
 			has_view[view] |= standings->by_view[view] >= FEWEST_TIMES;
 	}
-	if (has_comms && !has_collectives && has_transfers(activity))
-		findings_note(findings, "Stragglers cannot be judged from sends and receives, and "
-					"too few collectives could be compared.");
-	if (has_view[VIEW_KERNELS])
-		return;
-	if (has_view[VIEW_CHAIN])
-		findings_note(
-			findings,
-			"A slow GPU cannot be ruled out: a broadcast or a reduce shows one only "
-			"in the middle of its chain, and no other collective crossed the "
-			"network often enough.");
-	else if (has_view[VIEW_LAUNCHES])
-		findings_note(findings,
-			      "A slow GPU cannot be ruled out: only launches were seen, as "
-			      "happens within one host.");
+	if (has_collectives ? habits.waits_in_transfers : habits.transfers)
+		findings_note(findings, "A straggler cannot be ruled out: lateness is not judged in sends and receives.");
+	if (has_view[VIEW_CHAIN] && (habits.waits_in_chains || !has_view[VIEW_KERNELS]))
+		findings_note(findings, "A slow GPU cannot be ruled out: a broadcast or a reduce does not show one at either end of its chain.");
+	else if (has_view[VIEW_LAUNCHES] && !has_view[VIEW_KERNELS])
+		findings_note(findings, "A slow GPU cannot be ruled out: only launches were seen, as happens within one host.");
 }
 
 void find_stragglers(struct ledger *ledger, const struct activity *activity,
@@ -482,7 +488,7 @@ void find_stragglers(struct ledger *ledger, const struct activity *activity,
 		}
 	}
 	explain_victims(&all, &named, ledger, findings);
-	if (!findings->list.count) {
+	if (all.count && !findings->list.count) {
 		note_unseen_cause(&all, ledger, findings);
 		note_limits(&all, activity, findings);
 	}
