@@ -136,7 +136,9 @@ def test_chains_and_transfers_blame_no_victim(lab, all_nccl, fault):
         shape = f"--op {ops} --ranks-per-host {per_host}"
         # Ranks drift furthest apart when a message outgrows the buffers.
         size = "8M" if fault == "none" and "alltoall" not in ops else ""
-        case = OnRig(fault, chance.randrange(ranks), ranks, nccl=next(builds), shape=shape, size=size)
+        case = OnRig(
+            fault, chance.randrange(ranks), ranks, nccl=next(builds), shape=shape, size=size
+        )
         _, findings, notes, [tracer] = examine(lab, case)
         found += bool(findings)
         if fault == "none":

@@ -348,6 +348,19 @@ def test_a_gpu_that_leaves_a_message_unread_is_late_by_its_own_doing(findings_of
     assert (finding["ranks"], finding["cause"]) == ([2], "gpu")
 
 
+def test_a_receive_within_a_host_makes_candidates_of_its_ranks(findings_of):
+    """Rank 2's first send is late, and it may have waited for rank 3 until then."""
+    events = four_hosts()
+    events[-1]["args"]["node"] = 2
+    receive = {"lib": "nccl", "op": "recv", "timing": "launch", "comm": "0xa", "rank": 2, "peer": 3}
+    for turn in range(TURNS):
+        start = turn * TURN_US
+        events.append(span("p2p", "ncclRecv", start, 0, 3, id=next(ids), **receive))
+        events += allreduce(turn, [start + 1] * 4, [start + 1] * 4, [start + t for t in only(2)])[0]
+    [finding] = findings_of(*events)
+    assert (finding["ranks"], finding["blame"]) == ([2, 3], "one")
+
+
 def test_launches_alone_give_a_note_and_network_traffic_none(notes_of):
     launches = calls(lambda *_: 0, lib="nccl", timing="launch")
     assert "only launches were seen" in notes_of(*four_hosts(), *launches)

@@ -94,6 +94,7 @@ static void add_task(struct process_activity *process, const struct span *span)
 			    .size_class = bytes > 0 ? 64 - __builtin_clzll(bytes) : 0,
 			    .is_p2p = is_p2p,
 			    .sends = span_says(span, SPAN_OP, "send"),
+			    .is_launch = span_says(span, SPAN_TIMING, TIMING_LAUNCH),
 			    .relays = !is_p2p && is_relay(span),
 			    .is_ring = span_says(span, SPAN_ALGO, "Ring"),
 			    .halves_chunks = span_says(span, SPAN_PROTO, "Simple"),

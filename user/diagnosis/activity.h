@@ -46,6 +46,7 @@ struct task {
 	bool is_message : 1;	/* a whole call that does nothing but send or receive it */
 	bool sent_is_observed : 1;
 	bool is_grouped : 1; /* launched together with another */
+	bool is_launch : 1;  /* its end was not seen */
 	bool relays : 1;     /* it may have nothing to send before it has received */
 };
 

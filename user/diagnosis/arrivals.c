@@ -102,7 +102,9 @@ static double own_time_between(const struct arrivals *arrivals, const struct arr
 
 static const struct entry *previous_entry(const struct arrival *rank)
 {
-	return rank->entry > rank->seat->entries.items ? rank->entry - 1 : NULL;
+	ptrdiff_t at = rank->entry - rank->seat->entries.items;
+
+	return at > 0 ? &rank->seat->entries.items[at - 1] : NULL;
 }
 
 static double own_time(const struct arrivals *arrivals, const struct arrival *rank, double time_ns)
@@ -499,9 +501,14 @@ static void sort_by_host(struct arrivals *arrivals)
 	vector_sort(&arrivals->by_host, compare_by_host);
 }
 
-/* The most work that a punctual GPU can have had ahead of this collective. */
-static double usual_work_ns(struct arrivals *arrivals)
+/*
+ * The most work that a punctual GPU can have had ahead of this collective. The quickest rank tells,
+ * as all but the first can be behind the late one.
+ */
+static double usual_work_ns(const struct arrivals *arrivals)
 {
+	double least_ns = INFINITY;
+
 	vector_for_each(&arrivals->ranks, rank) {
 		const struct entry *previous = previous_entry(rank);
 		const struct task *before =
@@ -513,10 +520,9 @@ static double usual_work_ns(struct arrivals *arrivals)
 		/* A kernel can end long before its sends do, but not before the first is ready. */
 		if (before && before->sent_is_observed)
 			from_ns = fmax(from_ns, common_time(rank, before->sent_ns));
-		if (isfinite(until_ns))
-			vector_push(&arrivals->values, fmax(until_ns - from_ns, 0));
+		least_ns = fmin(least_ns, fmax(until_ns - from_ns, 0));
 	}
-	return take_lower_quartile(arrivals);
+	return least_ns;
 }
 
 /* What one host of a chain did. */
@@ -656,6 +662,75 @@ static void judge_kernels(struct arrivals *arrivals)
 	arrivals->cost_ns = judge_gpus(arrivals, is_ring, &ready_ns);
 }
 
+static double arrived_ns(const struct arrivals *arrivals, const struct arrival *rank)
+{
+	return arrivals->kind == LATE_GPU ? rank->sent_ns : rank->launch_ns;
+}
+
+/* A receive from within the host shows only its launch, and not how long it waited. */
+static bool may_have_waited_unseen(const struct arrivals *arrivals, const struct arrival *rank)
+{
+	enum { MOST_TASKS = 256 };
+	const struct entry *previous = previous_entry(rank);
+
+	if (!rank->late_ns || !rank->is_sure || !rank->task || !previous)
+		return false;
+
+	const struct task *first = activity_of(arrivals->activity, rank->seat)->tasks.items;
+	double until_ns = arrived_ns(arrivals, rank) - rank->late_ns / 2;
+
+	for (ptrdiff_t back = 1; back <= MIN(rank->task - first, MOST_TASKS); back++) {
+		const struct task *task = rank->task - back;
+
+		if (task->launch_ns < previous->launch_ns)
+			break;
+		if (task->is_p2p && task->is_launch && !task->sends && task->peer != task->rank &&
+		    common_time(rank, task->launch_ns) < until_ns)
+			return true;
+	}
+	return false;
+}
+
+/* Any rank of the host may have kept it waiting, unless one of them waited for another host. */
+static void share_with_host(struct arrivals *arrivals, const host_ranks *host,
+			    const struct arrival *late)
+{
+	double late_ns = late->late_ns, until_ns = arrived_ns(arrivals, late);
+	bool has_waited = false;
+
+	vector_for_each(host, rank)
+		has_waited |= own_time_between(arrivals, *rank, until_ns - late_ns, until_ns) <
+			      late_ns / 2;
+	vector_for_each(host, rank) {
+		(*rank)->late_ns = has_waited ? 0 : late_ns;
+		(*rank)->is_sure = false;
+	}
+}
+
+static void allow_for_unseen_waits(struct arrivals *arrivals)
+{
+	bool has_doubt = false, has_culprit = false;
+
+	vector_for_each(&arrivals->ranks, rank) {
+		bool is_doubtful = may_have_waited_unseen(arrivals, rank);
+
+		has_doubt |= is_doubtful;
+		has_culprit |= rank->late_ns && rank->is_sure && !is_doubtful;
+	}
+	if (!has_doubt)
+		return;
+	sort_by_host(arrivals);
+	for (host_ranks host = { 0 }; next_host(arrivals, &host);)
+		vector_for_each(&host, rank) {
+			if (!may_have_waited_unseen(arrivals, *rank))
+				continue;
+			if (has_culprit)
+				(*rank)->late_ns = 0;
+			else
+				share_with_host(arrivals, &host, *rank);
+		}
+}
+
 bool arrivals_judge(struct arrivals *arrivals, const struct matched *matched)
 {
 	bool is_whole = matched->parts.count > 1, has_calls = false, has_ends = false;
@@ -682,6 +757,7 @@ bool arrivals_judge(struct arrivals *arrivals, const struct matched *matched)
 		 : !has_ends		  ? judge_launches_alone
 		 : arrivals->synchronises ? judge_kernels
 					  : judge_chain)(arrivals);
+	allow_for_unseen_waits(arrivals);
 	if (!is_judged || arrivals->synchronises)
 		arrivals->met_ns = arrivals->last_ns;
 	arrivals->has_met = is_whole;

@@ -453,11 +453,14 @@ static void note_limits(const standings_list *all, const struct activity *activi
 			has_view[view] |= standings->by_view[view] >= FEWEST_TIMES;
 	}
 	if (has_collectives ? habits.waits_in_transfers : habits.transfers)
-		findings_note(findings, "A straggler cannot be ruled out: lateness is not judged in sends and receives.");
+		findings_note(findings, "A straggler cannot be ruled out: lateness is not judged "
+					"in sends and receives.");
 	if (has_view[VIEW_CHAIN] && (habits.waits_in_chains || !has_view[VIEW_KERNELS]))
-		findings_note(findings, "A slow GPU cannot be ruled out: a broadcast or a reduce does not show one at either end of its chain.");
+		findings_note(findings, "A slow GPU cannot be ruled out: a broadcast or a reduce "
+					"does not show one at either end of its chain.");
 	else if (has_view[VIEW_LAUNCHES] && !has_view[VIEW_KERNELS])
-		findings_note(findings, "A slow GPU cannot be ruled out: only launches were seen, as happens within one host.");
+		findings_note(findings, "A slow GPU cannot be ruled out: only launches were seen, "
+					"as happens within one host.");
 }
 
 void find_stragglers(struct ledger *ledger, const struct activity *activity,
