@@ -160,6 +160,8 @@ def links_of(work):
         ("--split-share", "need --split"),
         ("--ranks 3 --ranks-per-process 2", "must divide"),
         ("--ranks 2 --hang 2", "does not exist"),
+        ("--graph --sync-each", "cannot hold the waits"),
+        ("--graph-early --mismatch 1 --at 1", "cannot change"),
     ],
 )
 def test_bad_arguments_are_refused(arguments, reason):
@@ -449,3 +451,62 @@ def test_kernels_report_start_and_stop(nccl, tmp_path):
         for task in events.of_kind("coll", "p2p"):
             kernels = [child for child in task["children"] if child["kind"] == "kernel_channel"]
             assert kernels and all(kernel["stop_ns"] for kernel in kernels), task
+
+
+def test_each_iteration_of_a_graph_is_a_replay(nccl, tmp_path):
+    # Two hosts, of which one has two ranks, and a lone rank in a part of the split.
+    arguments = "--ranks 3 --ranks-per-host 2 --split 2 --size 10K --op allreduce,sendrecv"
+    output = run(
+        nccl.path,
+        f"--graph --check --warmup 1 --iters 3 {arguments} --oracle {tmp_path}",
+        NCCL_MAX_NCHANNELS="1",
+    )
+    calls = {False: collections.Counter(), True: collections.Counter()}
+    for launches in read_account(tmp_path, output):
+        for launch in launches:
+            place = launch["rank"], launch["ranks"]
+            calls[launch["replay"]].update((place, item["func"]) for item in launch["work"])
+    assert {func for _, func in calls[False]} == {"AllReduce", "Send", "Recv"}
+    assert calls[True] == {call: 3 * count for call, count in calls[False].items()}
+    if nccl.version >= 22300:
+        alone_on_its_host = read_oracle(tmp_path, output)[2]
+        colls = [coll for coll in alone_on_its_host.of_kind("coll") if coll["children"]]
+        assert len(colls) == 2 * (1 + 3)
+
+
+@pytest.mark.parametrize(("capture", "early"), [("--graph", False), ("--graph-early", True)])
+def test_a_graph_is_captured_on_its_side_of_the_gate(
+    newest_nccl, tmp_path, monkeypatch, capture, early
+):
+    monkeypatch.setenv("NCCL_DEBUG", "INFO")
+    monkeypatch.setenv("NCCL_DEBUG_SUBSYS", "COLL")
+    log = tmp_path / "log"
+
+    def calls():
+        return log.read_text().count("AllReduce: opCount")
+
+    with running(newest_nccl, f"{capture} --gate --check --size 1K --iters 5", log) as job:
+        wait_until(job, lambda: "ready" in log.read_text().splitlines())
+        assert calls() == (2 if early else 0)
+        job.stdin.close()
+        assert job.wait(PATIENCE_S) == 0
+    assert calls() == 2
+
+
+def test_a_replay_waits_for_its_captured_compute(newest_nccl, tmp_path):
+    arguments = "--graph --iters 2 --size 1K --compute-ms 30 --slow-gpu 1 --at 1 --delay-ms 200"
+    output = run(newest_nccl.path, f"{arguments} --oracle {tmp_path}")
+    fast, slow = read_account(tmp_path, output)
+    assert slow[1]["began_ns"] - slow[0]["ns"] >= 230e6
+    assert fast[1]["began_ns"] - fast[0]["ns"] >= 30e6
+    assert fast[1]["began_ns"] < slow[1]["began_ns"] < fast[1]["ns"]
+    if newest_nccl.version >= 22300:
+        # As in CUDA, a host node waits for no kernel that it does not depend on.
+        assert read_oracle(tmp_path, output)[1].of_kind("coll")[1]["ns"] < slow[1]["began_ns"] - 1e8
+
+
+def test_a_stalled_replay_is_aborted(newest_nccl, tmp_path):
+    arguments = f"--graph --size 1K --hang 1 --at 2 --abort-ms 300 --oracle {tmp_path}"
+    waiting, hung = read_account(tmp_path, run(newest_nccl.path, arguments, status=ABORTED))
+    assert [launch["aborted"] for launch in waiting] == [False, False, True]
+    assert len(hung) == 2

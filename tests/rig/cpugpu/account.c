@@ -35,7 +35,7 @@ static const char *boolean(bool value)
 	return value ? "true" : "false";
 }
 
-void account_open(struct account *account, const void *comm, uint64_t channel_mask)
+void account_open(struct account *account, const void *comm, uint64_t channel_mask, bool replay)
 {
 	static atomic_ulong launches;
 
@@ -44,9 +44,14 @@ void account_open(struct account *account, const void *comm, uint64_t channel_ma
 		dprintf(log_fd,
 			"{\"ns\":%lld,\"kind\":\"launch\",\"launch\":%lu,\"tid\":%d,\"comm\":\"%"
 			"p\","
-			"\"rank\":%d,\"ranks\":%d,\"channel_mask\":%" PRIu64 "}\n",
+			"\"rank\":%d,\"ranks\":%d,\"channel_mask\":%" PRIu64 ",\"replay\":%s}\n",
 			now_ns(), account->launch, gettid(), comm, (int)GET(comm, comm_rank),
-			(int)GET(comm, comm_nranks), channel_mask);
+			(int)GET(comm, comm_nranks), channel_mask, boolean(replay));
+}
+
+void account_begin(struct account *account)
+{
+	account->began_ns = now_ns();
 }
 
 struct part *account_add(struct account *account, struct part part)
@@ -120,8 +125,10 @@ static void write_items(const struct account *account, bool aborted)
 	size_t length;
 	FILE *out = must(open_memstream(&line, &length));
 
-	fprintf(out, "{\"ns\":%lld,\"kind\":\"finish\",\"launch\":%lu,\"aborted\":%s,\"work\":[",
-		now_ns(), account->launch, boolean(aborted));
+	fprintf(out,
+		"{\"ns\":%lld,\"kind\":\"finish\",\"launch\":%lu,\"began_ns\":%lld,"
+		"\"aborted\":%s,\"work\":[",
+		now_ns(), account->launch, account->began_ns, boolean(aborted));
 	for (struct part *part = account->first; part; part = part->next)
 		while (!part->taken) {
 			struct part *first = part;

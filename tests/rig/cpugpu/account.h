@@ -29,10 +29,12 @@ struct part {
 
 struct account {
 	unsigned long launch;
+	long long began_ns;
 	struct part *first, *last;
 };
 
-void account_open(struct account *account, const void *comm, uint64_t channel_mask);
+void account_open(struct account *account, const void *comm, uint64_t channel_mask, bool replay);
+void account_begin(struct account *account);
 struct part *account_add(struct account *account, struct part part);
 
 /* Writes the work items, if a log was asked for, and frees the parts. */

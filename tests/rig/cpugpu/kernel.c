@@ -6,6 +6,7 @@
 
 #include <sched.h>
 
+#include "capture.h"
 #include "layout.h"
 #include "util.h"
 
@@ -51,6 +52,7 @@ static void run_kernel(void *argument)
 	struct block *blocks = must(calloc(nblocks, sizeof(*blocks)));
 	bool aborted = false;
 
+	account_begin(&kernel->account);
 	for (int i = 0; i < nblocks; i++, mask &= mask - 1) {
 		unsigned id = __builtin_ctzll(mask);
 
@@ -89,11 +91,32 @@ static void run_kernel(void *argument)
 	free(kernel);
 }
 
-void kernel_launch(struct stream *stream, struct launch launch)
+static void enqueue(struct stream *stream, struct launch launch, bool replay)
 {
 	struct kernel *kernel = must(malloc(sizeof(*kernel)));
 
 	kernel->launch = launch;
-	account_open(&kernel->account, launch.comm, launch.channel_mask);
+	account_open(&kernel->account, launch.comm, launch.channel_mask, replay);
 	stream_submit(stream, run_kernel, kernel);
+}
+
+static void enqueue_replay(struct stream *stream, void *launch)
+{
+	enqueue(stream, *(struct launch *)launch, true);
+}
+
+void kernel_launch(struct stream *stream, struct launch launch)
+{
+	struct capture *capture = capture_of(stream);
+
+	if (!capture) {
+		enqueue(stream, launch, false);
+		return;
+	}
+	if (launch.owns_args)
+		graph_on_destroy(capture->graph, free, launch.args);
+	launch.owns_args = false;
+	capture_append(capture,
+		       (struct action){ ON_DEVICE, enqueue_replay,
+					graph_keep(capture->graph, &launch, sizeof(launch)) });
 }

@@ -6,20 +6,11 @@
 
 #include <string.h>
 
+#include "capture.h"
 #include "device.h"
 #include "layout.h"
-#include "stream.h"
 #include "util.h"
 #include "work.h"
-
-enum {
-	OK = 0,
-	INVALID_VALUE = 1,
-	NO_MEMORY = 2,
-	INVALID_DEVICE = 101,
-	NOT_READY = 600,
-	UNSUPPORTED = 801
-};
 
 static __thread int current_device;
 
@@ -200,20 +191,45 @@ static int create_pool(void **pool)
 
 static int release_async(void *memory, struct stream *stream)
 {
+	if (capture_of(stream))
+		return runtime_unsupported("a captured cudaFreeAsync");
 	stream_submit(stream, free, memory);
 	return OK;
 }
 
-/* Copies and fills keep stream order by blocking the caller. */
+struct copy {
+	void *to;
+	const void *from;
+	size_t size;
+};
+
+static void run_copy(void *argument)
+{
+	const struct copy *captured = argument;
+
+	copy(captured->to, captured->from, captured->size);
+}
+
+/* Copies and fills that are not captured keep stream order by blocking the caller. */
 static int copy_async(void *to, const void *from, size_t size, UNUSED int kind,
 		      struct stream *stream)
 {
+	struct capture *capture = capture_of(stream);
+	struct copy captured = { to, from, size };
+
+	if (capture) {
+		capture_or_submit(stream, ON_DEVICE, run_copy,
+				  graph_keep(capture->graph, &captured, sizeof(captured)));
+		return OK;
+	}
 	cpugpu_stream_synchronize(stream);
 	return copy(to, from, size);
 }
 
 static int fill_async(void *to, int byte, size_t size, struct stream *stream)
 {
+	if (capture_of(stream))
+		return runtime_unsupported("a captured cudaMemsetAsync");
 	cpugpu_stream_synchronize(stream);
 	return fill(to, byte, size);
 }
@@ -247,6 +263,8 @@ static int destroy_stream(struct stream *stream)
 
 static int synchronize_stream(struct stream *stream)
 {
+	if (capture_of(stream))
+		return FORBIDDEN_IN_CAPTURE;
 	cpugpu_stream_synchronize(stream);
 	return OK;
 }
@@ -257,37 +275,44 @@ static int get_stream_id(struct stream *stream, uint64_t *id)
 	return OK;
 }
 
-static int get_capture_status(UNUSED struct stream *stream, int *status)
+static int wait_for_event(struct stream *stream, struct event *event, unsigned external)
 {
-	return answer_zero(status);
+	struct capture *capture = capture_of(stream);
+
+	if (capture && external) {
+		capture_append(capture, wait_action(event));
+		return OK;
+	}
+	return event_wait(event, stream) ? OK : FORBIDDEN_IN_CAPTURE;
 }
 
-static int wait_for_event(struct stream *stream, struct mark *event)
-{
-	stream_wait_for(stream, *event);
-	return OK;
-}
-
-static int create_event(struct mark **event)
+static int create_event(struct event **event)
 {
 	*event = must(calloc(1, sizeof(**event)));
 	return OK;
 }
 
-static int record_event(struct mark *event, struct stream *stream)
+static int destroy_event(struct event *event)
 {
-	*event = stream_mark(stream);
+	if (event)
+		free(event->capture.tips.items);
+	return release(event);
+}
+
+static int record_event(struct event *event, struct stream *stream)
+{
+	event_record(event, stream);
 	return OK;
 }
 
-static int query_event(struct mark *event)
+static int query_event(struct event *event)
 {
-	return mark_reached(*event) ? OK : NOT_READY;
+	return mark_reached(event->mark) ? OK : NOT_READY;
 }
 
-static int synchronize_event(struct mark *event)
+static int synchronize_event(struct event *event)
 {
-	mark_await(*event);
+	mark_await(event->mark);
 	return OK;
 }
 
@@ -295,7 +320,7 @@ static int synchronize_event(struct mark *event)
 
 static int launch_host_function(struct stream *stream, void (*function)(void *), void *argument)
 {
-	stream_submit(stream, function, argument);
+	capture_or_submit(stream, ON_HOST, function, argument);
 	return OK;
 }
 
@@ -398,7 +423,7 @@ static const struct {
 	{ "cudaDriverGetVersion", get_version },
 	{ "cudaEventCreate", create_event },
 	{ "cudaEventCreateWithFlags", create_event },
-	{ "cudaEventDestroy", release },
+	{ "cudaEventDestroy", destroy_event },
 	{ "cudaEventQuery", query_event },
 	{ "cudaEventRecord", record_event },
 	{ "cudaEventSynchronize", synchronize_event },
@@ -437,11 +462,7 @@ static const struct {
 	{ "cudaSetDevice", set_device },
 	{ "cudaStreamCreateWithFlags", create_stream },
 	{ "cudaStreamDestroy", destroy_stream },
-	{ "cudaStreamGetCaptureInfo", get_capture_status },
-	{ "cudaStreamGetCaptureInfo_v2", get_capture_status },
-	{ "cudaStreamGetCaptureInfo_v3", get_capture_status },
 	{ "cudaStreamGetId", get_stream_id },
-	{ "cudaStreamIsCapturing", get_capture_status },
 	{ "cudaStreamSynchronize", synchronize_stream },
 	{ "cudaStreamWaitEvent", wait_for_event },
 	{ "cudaThreadExchangeStreamCaptureMode", succeed },
@@ -452,5 +473,5 @@ void *runtime_function(const char *name)
 	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
 		if (!strcmp(functions[i].name, name))
 			return functions[i].function;
-	return NULL;
+	return runtime_graph_function(name);
 }

@@ -1,7 +1,6 @@
 #include "stream.h"
 
 #include <pthread.h>
-#include <time.h>
 
 #include "util.h"
 
@@ -16,6 +15,7 @@ struct stream {
 	pthread_cond_t changed;
 	struct task *first, *last;
 	uint64_t submitted, completed;
+	struct capture capture;
 	bool has_worker, destroyed;
 };
 
@@ -105,6 +105,11 @@ struct mark stream_mark(struct stream *stream)
 	return mark;
 }
 
+struct capture *stream_capture(struct stream *stream)
+{
+	return &resolve(stream)->capture;
+}
+
 bool mark_reached(struct mark mark)
 {
 	if (!mark.stream)
@@ -148,17 +153,4 @@ void cpugpu_stream_synchronize(struct stream *stream)
 bool cpugpu_stream_idle(struct stream *stream)
 {
 	return mark_reached(stream_mark(stream));
-}
-
-static void compute_task(void *argument)
-{
-	long ms = (long)argument;
-
-	nanosleep(&(struct timespec){ ms / 1000, ms % 1000 * 1000000 }, NULL);
-}
-
-void cpugpu_stream_compute(struct stream *stream, long ms)
-{
-	if (ms)
-		stream_submit(stream, compute_task, (void *)ms);
 }

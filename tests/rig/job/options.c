@@ -29,6 +29,10 @@ static const char usage[] =
 	"  --split N            also run each iteration on one of N ncclCommSplit parts\n"
 	"  --split-share        the parts share their parent's resources\n"
 	"  --sync-each          wait for the GPU after each communicator's ops\n"
+	"  --graph              after the warm-up and the \"ready\" gate, capture one iteration "
+	"in\n"
+	"                       a CUDA graph; each iteration is then a replay\n"
+	"  --graph-early        the same, but capture before that gate\n"
 	"  --init HOW           rank (default), config or scalable (NCCL 2.23 and later):\n"
 	"                       which ncclCommInitRank function the ranks join with\n"
 	"  --nonblocking        poll for the end of that and of the split; runs no op, and\n"
@@ -174,6 +178,10 @@ static void validate(const struct options *o)
 		reject("--mismatch-dtype must not be wider than --dtype");
 	if ((o->split_share || o->reorder != NOBODY) && !o->split)
 		reject("--split-share and --reorder need --split");
+	if (o->graph && o->sync_each)
+		reject("a graph cannot hold the waits of --sync-each");
+	if (o->graph && o->at && (o->mismatch != NOBODY || o->reorder != NOBODY))
+		reject("a graph's calls cannot change --at a later iteration");
 	if (o->nonblocking && o->init == INIT_RANK)
 		reject("--nonblocking needs --init config or scalable");
 	if (o->check && o->dtype->nccl_type != NCCL_FLOAT32 && any_op_reduces(o))
@@ -244,6 +252,8 @@ struct options parse_options(int argc, char **argv)
 		{ "nonblocking", .flag = &o.nonblocking },
 		{ "group-init", .flag = &o.group_init },
 		{ "time-init", .flag = &o.time_init },
+		{ "graph", .flag = &o.graph },
+		{ "graph-early", .flag = &o.graph_early },
 		{ "group", .flag = &o.group },
 		{ "split-share", .flag = &o.split_share },
 		{ "sync-each", .flag = &o.sync_each },
@@ -279,6 +289,7 @@ struct options parse_options(int argc, char **argv)
 		reject("unexpected argument: %s", argv[optind]);
 	if (o.ranks_per_host < 0)
 		o.ranks_per_host = o.ranks_per_process;
+	o.graph |= o.graph_early;
 	parse_ops(&o, ops);
 	o.dtype = parse_dtype(dtype);
 	o.mismatch_dtype = mismatch_dtype ? parse_dtype(mismatch_dtype) : NULL;

@@ -11,6 +11,8 @@ struct rank {
 	struct board *board;
 	struct stream *stream;
 	struct team teams[2]; /* all ranks, then this rank's part of the split */
+	struct graph *graph;  /* of one iteration, once it is captured */
+	long compute_ms;
 	int nteams, number;
 };
 
@@ -41,6 +43,13 @@ static void join(struct rank *self)
 	team_init(&self->teams[self->nteams++], options, part, self->stream);
 }
 
+/* NCCL keeps a communicator until no graph holds its plans. */
+static void destroy_graph(struct rank *self)
+{
+	if (self->graph)
+		cpugpu_graph_destroy(self->graph);
+}
+
 static void exit_aborted(__attribute__((unused)) int signal)
 {
 	_exit(EXIT_ABORTED);
@@ -57,6 +66,7 @@ static _Noreturn void abort_teams(struct rank *self)
 		signal(SIGALRM, exit_aborted);
 		alarm(1);
 	}
+	destroy_graph(self);
 	while (self->nteams)
 		CHECK(nccl.CommAbort(self->teams[--self->nteams].comm));
 	_exit(EXIT_ABORTED);
@@ -103,6 +113,26 @@ static void call_ops(const struct options *options, struct team *team, bool mism
 		CHECK(nccl.GroupEnd());
 }
 
+static void enqueue_iteration(struct rank *self, bool faulty, double start)
+{
+	const struct options *options = self->options;
+
+	cpugpu_stream_compute(self->stream, &self->compute_ms);
+	for (int i = 0; i < self->nteams; i++) {
+		call_ops(options, &self->teams[i ^ (faulty && self->number == options->reorder)],
+			 faulty && self->number == options->mismatch);
+		if (options->sync_each)
+			synchronize(self, start);
+	}
+}
+
+static void capture_iteration(struct rank *self)
+{
+	cpugpu_begin_capture(self->stream);
+	enqueue_iteration(self, !self->options->at, now_ms());
+	self->graph = cpugpu_end_capture(self->stream);
+}
+
 /* Returns the milliseconds from the first call to the end of the last kernel. */
 static double iterate(struct rank *self, bool faulty)
 {
@@ -110,12 +140,10 @@ static double iterate(struct rank *self, bool faulty)
 	struct team *end = self->teams + self->nteams;
 	double start = now_ms();
 
-	for (int i = 0; i < self->nteams; i++) {
-		call_ops(options, &self->teams[i ^ (faulty && self->number == options->reorder)],
-			 faulty && self->number == options->mismatch);
-		if (options->sync_each)
-			synchronize(self, start);
-	}
+	if (self->graph)
+		cpugpu_graph_launch(self->graph, self->stream);
+	else
+		enqueue_iteration(self, faulty, start);
 	synchronize(self, start);
 
 	double elapsed = now_ms() - start;
@@ -130,7 +158,6 @@ static void run_iteration(struct rank *self, long iteration)
 {
 	const struct options *options = self->options;
 	bool faulty = iteration >= options->at;
-	long compute_ms = options->compute_ms;
 
 	if (faulty && self->number == options->hang) {
 		printf("rank %d hangs before iteration %ld\n", self->number, iteration);
@@ -139,9 +166,9 @@ static void run_iteration(struct rank *self, long iteration)
 	}
 	if (faulty && self->number == options->straggler)
 		sleep_ms(options->delay_ms);
+	self->compute_ms = options->compute_ms;
 	if (faulty && self->number == options->slow_gpu)
-		compute_ms += options->delay_ms;
-	cpugpu_stream_compute(self->stream, compute_ms);
+		self->compute_ms += options->delay_ms;
 
 	double elapsed = iterate(self, faulty);
 
@@ -180,11 +207,16 @@ static void *run_rank(void *argument)
 
 	for (long i = 0; i < options->warmup; i++)
 		iterate(self, false);
+	if (options->graph_early)
+		capture_iteration(self);
 	wait_at_gate(options, self->board, READY, 1);
+	if (options->graph && !options->graph_early)
+		capture_iteration(self);
 	for (long i = 0; i < options->iterations || !options->iterations; i++)
 		run_iteration(self, i);
 	wait_at_gate(options, self->board, DONE, 1);
 
+	destroy_graph(self);
 	while (self->nteams)
 		CHECK(nccl.CommDestroy(self->teams[--self->nteams].comm));
 	return NULL;
