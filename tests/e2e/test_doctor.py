@@ -48,6 +48,82 @@ def test_a_process_with_no_library(lab):
     assert commbpf("doctor", "-p", 2**22 + 1).returncode == 1
 
 
+def load_empty_libraries(caller, directory, names):
+    empty = directory / "empty.so"
+    subprocess.run(["cc", "-shared", "-o", empty, "-xc", "-"], input=b"int f() {}", check=True)
+    for name in names:
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        caller.do(f"ctypes.CDLL({str(shutil.copy(empty, directory / name))!r})")
+
+
+def bypasses(checkup):
+    checks = [check for check in checkup["checks"] if check["area"] == "bypass"]
+    assert {check["status"] for check in checks} <= {"limited"}
+    return [(check["name"], check["remedy"]) for check in checks]
+
+
+# As their projects' build files name them.
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "vllm": "vllm/_C.abi3.so",
+            "sglang": "sgl_kernel/sm90/common_ops.abi3.so",
+            "tensorrt_llm": "tensorrt_llm/libs/libtensorrt_llm.so",
+            "flashinfer": "flashinfer_jit_cache/jit_cache/trtllm_comm/trtllm_comm.so",
+            "deepep": "deep_ep_cpp.cpython-312-x86_64-linux-gnu.so",
+            "pplx": "pplx_kernels/libpplx_kernels.so",
+            "nvshmem": "nvidia/nvshmem/lib/nvshmem_bootstrap_uid.so.3",
+            "nixl": "lib64/libnixl.so",
+            "mooncake": "mooncake/engine.so",
+        },
+        {
+            "vllm": "vllm/_C_stable_libtorch.abi3.so",
+            "sglang": "sgl_kernel/common_ops.abi3.so",
+            "flashinfer": "cached_ops/mnnvl_moe_alltoall_sm100a/mnnvl_moe_alltoall_sm100a.so",
+            "deepep": "deep_ep/_C.cpython-312-x86_64-linux-gnu.so",
+            "nvshmem": "nvshmem_transport_ibgda.so.7.0.0",
+        },
+    ],
+)
+def test_code_that_bypasses_the_libraries_is_named(lab, newest_nccl, files):
+    caller = lab.caller(newest_nccl.path)
+    load_empty_libraries(caller, lab.directory, files.values())
+    checkup = doctor("-p", caller.pid)
+    assert checkup["ready"] and sorted(name for name, _ in bypasses(checkup)) == sorted(files)
+    for name, remedy in bypasses(checkup):
+        assert remedy.endswith(f"({lab.directory / files[name]} is loaded in process {caller.pid})")
+
+
+def test_files_that_move_no_data_are_no_bypass(lab):
+    caller = lab.caller()
+    names = [
+        "torch/_C.cpython-312-x86_64-linux-gnu.so",
+        "nvidia/nvshmem/lib/libnvshmem_host.so.3",
+        "vllm/_moe_C.abi3.so",
+        "vllm/.venv/torch/_C.abi3.so",
+        "notvllm/_C.abi3.so",
+        "sgl_kernel/flash_ops.abi3.so",
+        "flashinfer_jit_cache/jit_cache/sampling/sampling.so",
+    ]
+    load_empty_libraries(caller, lab.directory, names)
+    assert bypasses(doctor("-p", caller.pid)) == []
+
+
+def test_a_bypass_is_named_once_even_if_deleted(lab):
+    callers = [lab.caller() for _ in range(3)]
+    for caller in callers[:2]:
+        directory = lab.directory / f"\x1b[2J{caller.pid}"
+        directory.mkdir()
+        load_empty_libraries(caller, directory, ["vllm/_C.so", "vllm/_C_stable_libtorch.so"])
+        shutil.rmtree(directory)
+    pids = ",".join(str(caller.pid) for caller in callers)
+    [(name, remedy)] = bypasses(doctor("-p", pids))
+    assert name == "vllm" and "--disable-custom-all-reduce" in remedy
+    assert remedy.endswith(" and 1 more)") and "\x1b" not in remedy
+    assert remedy in commbpf("doctor", "-p", pids).stdout
+
+
 def test_a_kernel_with_no_btf(lab, newest_nccl):
     checkup = doctor(pretend="no-btf")
     assert not checkup["ready"] and checkup["problems"]["btf"] == "missing"

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+#include "capture/bypasses.h"
 #include "capture/inventory.h"
 #include "capture/kernel.h"
 #include "capture/probes.h"
@@ -100,11 +101,20 @@ static void check_privileges(struct checkup *checkup, const struct kernel *kerne
 		    "needed for classic uprobes; use sudo, or grant it");
 }
 
+/* The first file of a bypass that was found, and how many processes have any. */
+struct sighting {
+	const struct bypass *bypass;
+	char *path;
+	pid_t first_pid, last_pid;
+	size_t processes;
+};
+
 struct search {
 	struct checkup *checkup;
 	struct inventory inventory;
 	struct table positions; /* of each file in the checkup, from 1 */
 	struct error failure;
+	VECTOR(struct sighting) sightings;
 };
 
 static void note_use(struct search *search, const struct library_use *use, pid_t pid)
@@ -131,6 +141,55 @@ static void note_use(struct search *search, const struct library_use *use, pid_t
 	vector_push(&search->checkup->libraries.items[*position - 1].pids, pid);
 }
 
+static struct sighting *sighting_of(struct search *search, const struct bypass *bypass,
+				    const char *path, pid_t pid)
+{
+	vector_for_each(&search->sightings, sighting)
+		if (sighting->bypass == bypass)
+			return sighting;
+	return vector_push(
+		&search->sightings,
+		{ .bypass = bypass, .path = text_clean(must(strdup(path))), .first_pid = pid });
+}
+
+/* If the mappings cannot be read, the inventory has said so. */
+static void note_bypasses(struct search *search, const struct process *process)
+{
+	mapping_list mappings = { 0 };
+
+	process_list_code(process, &mappings);
+	vector_for_each(&mappings, mapping) {
+		const struct bypass *bypass = bypass_in(mapping->path);
+
+		if (!bypass)
+			continue;
+
+		struct sighting *sighting =
+			sighting_of(search, bypass, mapping->path, process->pid);
+
+		sighting->processes += sighting->last_pid != process->pid;
+		sighting->last_pid = process->pid;
+	}
+	mapping_list_free(&mappings);
+}
+
+static void judge_bypass(struct checkup *checkup, const struct sighting *sighting)
+{
+	const struct bypass *bypass = sighting->bypass;
+	char others[48] = "";
+
+	if (sighting->processes > 1)
+		snprintf(others, sizeof(others), " and %zu more", sighting->processes - 1);
+
+	char *note = text_format(
+		"%s, if used, would be missing from a trace; %s (%s is loaded in process %d%s)",
+		bypass->traffic, bypass->remedy ?: "measure that traffic with another tool",
+		sighting->path, sighting->first_pid, others);
+
+	add(checkup, "bypass", bypass->name, VERDICT_LIMITED, note);
+	free(note);
+}
+
 static bool on_process(void *context, struct relative *relative)
 {
 	struct search *search = context;
@@ -144,6 +203,7 @@ static bool on_process(void *context, struct relative *relative)
 		fail(&search->failure, "cannot inspect all of process %d: %s; run doctor with sudo",
 		     relative->process.pid, strerror(failure));
 	use_list_free(&uses);
+	note_bypasses(search, &relative->process);
 	return true;
 }
 
@@ -170,10 +230,11 @@ static void judge_libraries(struct checkup *checkup, const struct error *failure
 
 static bool check_job(struct checkup *checkup, const pid_list *roots, struct error *error)
 {
-	struct search search = { checkup,
-				 inventory_new((struct request){ .detail = DETAIL_STEP }),
-				 TABLE_OF(void *),
-				 { "" } };
+	struct search search = {
+		.checkup = checkup,
+		.inventory = inventory_new((struct request){ .detail = DETAIL_STEP }),
+		.positions = TABLE_OF(void *),
+	};
 	struct family family;
 	bool opened = family_open(&family, roots,
 				  (struct family_observer){ on_process, on_end, &search }, error);
@@ -182,6 +243,11 @@ static bool check_job(struct checkup *checkup, const pid_list *roots, struct err
 		family_scan(&family);
 		judge_libraries(checkup, &search.failure);
 	}
+	vector_for_each(&search.sightings, sighting) {
+		judge_bypass(checkup, sighting);
+		free(sighting->path);
+	}
+	free(search.sightings.items);
 	family_free(&family);
 	table_clear(&search.positions, free);
 	inventory_free(&search.inventory);
