@@ -11,7 +11,8 @@ RIG_CPUGPU_HEADERS := $(wildcard $(RIG)/cpugpu/*.h)
 RIG_CPUGPU_SOURCES := $(filter-out %/nvml.c,$(wildcard $(RIG)/cpugpu/*.c))
 
 .PHONY: rig
-rig: $(RIG_OUT)/nccl-job $(RIG_OUT)/libnccl-oracle.so $(RIG_OUT)/libnccl-net-declining.so
+rig: $(RIG_OUT)/nccl-job $(RIG_OUT)/libnccl-oracle.so $(RIG_OUT)/libnccl-net-declining.so \
+	$(RIG_OUT)/cuda/libcuda.so.1
 
 $(RIG_OUT)/libnvidia-ml.so.1: $(RIG)/cpugpu/nvml.c $(RIG_CPUGPU_HEADERS)
 	@mkdir -p $(@D)
@@ -32,3 +33,8 @@ $(RIG_OUT)/libnccl-oracle.so: $(wildcard $(RIG)/oracle/*.[ch])
 $(RIG_OUT)/libnccl-net-declining.so: $(RIG)/net/declining.c
 	@mkdir -p $(@D)
 	$(CC) $(RIG_CFLAGS) $(RIG_SHARED) -o $@ $<
+
+# In a directory of its own, so that only a job that asks for it finds a driver.
+$(RIG_OUT)/cuda/libcuda.so.1: $(RIG)/cudart/cudart.c $(RIG_OUT)/libcpugpu.so
+	@mkdir -p $(@D)
+	$(CC) $(RIG_CFLAGS) $(RIG_SHARED) -o $@ $^ -Wl,-rpath,'$$ORIGIN/..' -ldl

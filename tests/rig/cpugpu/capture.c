@@ -124,6 +124,11 @@ bool event_wait(struct event *event, struct stream *stream)
 	return true;
 }
 
+void cpugpu_stream_call(struct stream *stream, void (*function)(void *), void *argument)
+{
+	capture_or_submit(stream, ON_DEVICE, function, argument);
+}
+
 static void compute(void *argument)
 {
 	long ms = *(const long *)argument;
@@ -135,5 +140,5 @@ static void compute(void *argument)
 void cpugpu_stream_compute(struct stream *stream, const long *ms)
 {
 	if (*ms || capture_of(stream))
-		capture_or_submit(stream, ON_DEVICE, compute, (void *)ms);
+		cpugpu_stream_call(stream, compute, (void *)ms);
 }
