@@ -81,6 +81,13 @@ def test_a_failure_does_not_stop_the_other_cases(tmp_path, newest_nccl):
 
 
 @needs_nvcc
+def test_the_graph_and_gpu_time_cases_pass_on_the_rig(tmp_path, newest_nccl):
+    found = outcomes(tmp_path, newest_nccl, "graph", "gpu-time")
+    assert re.match(r"pass .* all 200 all-reduces of 100 iterations", found["graph"]), found
+    assert found["gpu-time"].startswith("pass 40 kernels"), found
+
+
+@needs_nvcc
 def test_stopping_it_ends_its_jobs(lab, newest_nccl):
     output = lab.directory / "out"
     command = [SCRIPT, "--commbpf", COMMBPF, "--nccl", newest_nccl.path, "--output", output, "hang"]
