@@ -7,7 +7,10 @@ CFLAGS  ?= -O2 -g
 FUZZ_SECONDS ?= 60
 
 WARNINGS   := -Wall -Wextra -Werror
-USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -pthread -Iuser -Iinclude -isystem $(BUILD)/bpf $(WARNINGS)
+PLUGIN     := $(BUILD)/libnccl-profiler-commbpf.so
+PLUGIN_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS)
+USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -pthread -Iuser -Iinclude -isystem $(BUILD)/bpf $(WARNINGS) \
+	      -DPLUGIN_PATH=\"$(PLUGIN)\"
 BPF_FLAGS  := -target bpf -O2 -g $(WARNINGS) -Iinclude -Ivmlinux -DVMLINUX_H='"$(ARCH).h"' \
 	      -idirafter /usr/include/$(ARCH)-linux-gnu
 # libsupc++ has the demangler.
@@ -36,6 +39,13 @@ ALL_BUT_MAIN := $(filter-out $(BUILD)/user/cli/main.o,$(USER_OBJECTS))
 .SECONDARY:
 
 all: $(BUILD)/commbpf
+
+# It names no C library, so that it loads beside any. The job's own supplies what it calls.
+$(PLUGIN): plugin/profiler.c
+	@mkdir -p $(@D)
+	gcc $(PLUGIN_FLAGS) -O2 -fPIC -fno-stack-protector -shared -nostdlib -s -o $@ $<
+
+$(BUILD)/user/cli/plugin_file.o: $(PLUGIN)
 
 $(BUILD)/commbpf: $(USER_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBRARIES)
@@ -93,7 +103,7 @@ demo:
 
 bench:
 	@scripts/setup demo
-	@$(MAKE) $(QUIETLY) all
+	@$(MAKE) $(QUIETLY) all rig
 	@scripts/bench $(ARGS)
 
 fuzz:
@@ -133,6 +143,7 @@ lint:
 	@scripts/lint
 	@$(call tidy,$(USER_SOURCES) $(UNIT_SOURCES) $(FUZZ_SOURCES),$(USER_FLAGS))
 	@$(call tidy,tests/fuzz/seed.c,-Iinclude -isystem $(dir $(FUZZ_SEED)))
+	@$(call tidy,plugin/profiler.c,$(PLUGIN_FLAGS))
 	@$(call tidy,scripts/print-nccl-layout.c,$(USER_FLAGS))
 	@$(call tidy,$(wildcard tests/workloads/*.c tests/workloads/*.cpp),$(WORKLOAD_FLAGS))
 	@$(call tidy,$(BPF_SOURCES),$(BPF_FLAGS))

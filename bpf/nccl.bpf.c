@@ -7,6 +7,7 @@
  * that take the registers are static, since early 5.15 kernels pass a global one no pt_regs.
  */
 #include "nccl_calls.bpf.h"
+#include "nccl_kernels.bpf.h"
 #include "nccl_plans.bpf.h"
 #include "nccl_proxy.bpf.h"
 
@@ -54,10 +55,12 @@ int probe(struct pt_regs *regs)
 	if (!at || !admit(cookie, ARG1(regs)))
 		return 0;
 
-	__u64 first = ARG1(regs), second = ARG2(regs);
+	__u64 first = ARG1(regs), second = ARG2(regs), third = ARG3(regs), fourth = ARG4(regs);
 
 	PIN(first);
 	PIN(second);
+	PIN(third);
+	PIN(fourth);
 	switch (cookie & NCCL_SITE_MASK) {
 	case NCCL_SITE_CALL:
 		on_call(cookie, first, RETURN_SLOT(regs), FRAME_POINTER(regs));
@@ -69,11 +72,17 @@ int probe(struct pt_regs *regs)
 		on_stage_all(cookie, first, at->comm_colls);
 		break;
 	case NCCL_SITE_STAGE_ONE:
-		on_stage_one(cookie, second, ARG4(regs));
+		on_stage_one(cookie, second, fourth);
 		break;
 	case NCCL_SITE_PLAN:
-		on_plan(cookie, at->version < NCCL_SINCE_PROFILER ? second : first,
-			PROBED_ADDRESS(regs));
+	case NCCL_SITE_CAPTURE:
+		on_plan(cookie, plan_argument(cookie, first, second, fourth), PROBED_ADDRESS(regs));
+		break;
+	case NCCL_SITE_KERNEL_START:
+	case NCCL_SITE_KERNEL_STOP:
+		if (at->kernel_hooks == NCCL_KERNELS_BY_THREAD)
+			first = stored_into(regs, cookie);
+		on_kernel(cookie, first, second, third);
 		break;
 	case NCCL_SITE_OP_START:
 		on_op(cookie, second, first, NCCL_RECORD_OP_START);

@@ -24,6 +24,7 @@ struct walk {
 	__u32 nodes, items;
 	__u8 kind;		/* of the records that `task` gives */
 	__u8 op_list, op_lists; /* up to 2.21 each channel has its own */
+	bool has_kernels;	/* a plugin has asked for the timestamps of some task */
 };
 
 enum progress { MORE, DONE, CYCLIC };
@@ -55,6 +56,35 @@ static __always_inline void read_p2p(struct hit *hit, const struct nccl_layout *
 	READ(hit, record->called_func, task + at->p2p_called_func);
 }
 
+static __always_inline void read_stamping(struct hit *hit, const struct nccl_layout *at, __u64 task,
+					  struct walk *walk, struct nccl_task_record *record)
+{
+	bool is_p2p = walk->kind == NCCL_RECORD_P2P;
+	__u8 first, last, is_symmetric;
+	__u32 events;
+
+	record->stamped_channels = record->pair = 0;
+	if (!at->kernel_hooks)
+		return;
+	READ(hit, events, task + (is_p2p ? at->p2p_events : at->coll_events));
+	if (!(events & NCCL_KERNEL_EVENTS))
+		return;
+	walk->has_kernels = true;
+	if (at->kernel_hooks != NCCL_KERNELS_BY_THREAD)
+		return;
+	if (is_p2p) {
+		READ(hit, record->stamped_channels, task + at->p2p_channel_mask);
+		READ(hit, record->pair, task + at->p2p_pair);
+		return;
+	}
+	READ(hit, first, task + at->coll_first_channel);
+	READ(hit, last, task + at->coll_last_channel);
+	READ(hit, is_symmetric, walk->plan + at->plan_symmetric);
+	/* Symmetric kernels have rings of their own. */
+	if (!is_symmetric && first <= last && last < NCCL_CHANNELS)
+		record->stamped_channels = (2ull << last) - (1ull << first);
+}
+
 static __always_inline void walk_task(struct hit *hit, const struct nccl_layout *at,
 				      struct walk *walk)
 {
@@ -74,6 +104,7 @@ static __always_inline void walk_task(struct hit *hit, const struct nccl_layout 
 		read_p2p(hit, at, task, record);
 	else
 		read_coll(hit, at, task, record);
+	read_stamping(hit, at, task, walk, record);
 	record_close(hit, record, sizeof(*record));
 }
 
@@ -105,18 +136,21 @@ static __always_inline void walk_op(struct hit *hit, const struct nccl_layout *a
 	READ_OR(hit, task, op, at->op_task, NCCL_NTH_TASK(number / 2));
 
 	/* All the channels of a collective share one number. */
-	if (!hit->failed && !(number & 1) && task == walk->last_task)
+	bool is_repeat = !hit->failed && !(number & 1) && task == walk->last_task;
+
+	if (is_repeat && !walk->has_kernels)
 		return;
 	READ(hit, pattern, op + at->op_pattern);
-	if (!hit->failed && at->unseen_patterns >> (pattern & 31) & 1)
+
+	bool is_kernel = at->kernel_hooks == NCCL_KERNELS_BY_PROXY && pattern == at->kernel_pattern;
+
+	if (!hit->failed && !is_kernel && (is_repeat || at->unseen_patterns >> (pattern & 31) & 1))
 		return;
 	READ(hit, channel, op + at->op_channel);
-	if (number & 1) {
+	if (number & 1)
 		READ(hit, peer, op + at->op_peer);
-		if (pattern == at->send_pattern && sibling_sends(hit, at, walk, channel, peer))
-			return;
-	}
-	walk->last_task = task;
+	if (!is_kernel)
+		walk->last_task = task;
 	walk->items++;
 
 	struct nccl_planned_op_record *record =
@@ -129,7 +163,10 @@ static __always_inline void walk_op(struct hit *hit, const struct nccl_layout *a
 	     record->number + (number & 1 ? at->shared_p2p_bases + channel * sizeof(__u64)
 					  : at->shared_coll_base));
 	record->number = 2 * record->number + number;
-	record->task = walk->last_task;
+	record->task = task;
+	record->is_kernel = is_kernel;
+	record->by_sibling = number & 1 && pattern == at->send_pattern &&
+			     sibling_sends(hit, at, walk, channel, peer);
 	record->peer = peer;
 	record->channel = channel;
 	record->pattern = pattern;
@@ -222,6 +259,24 @@ static __always_inline bool is_deferred(struct hit *hit, const struct nccl_layou
 	return flag | graphs | blocking;
 }
 
+static __always_inline bool is_capture(__u32 cookie)
+{
+	return (cookie & NCCL_SITE_MASK) == NCCL_SITE_CAPTURE;
+}
+
+/* A capture passes a graph by value first, which some versions have room for in registers. */
+__noinline __u64 plan_argument(__u32 cookie, __u64 first, __u64 second, __u64 fourth)
+{
+	struct hit hit;
+	const struct nccl_layout *at = open_with_layout(&hit, cookie);
+
+	if (!at)
+		return 0;
+	if (is_capture(cookie))
+		return is_comm(at, PEEK(__u64, second + at->plan_comm)) ? second : fourth;
+	return at->version < NCCL_SINCE_PROFILER ? second : first;
+}
+
 /* Returns false, with the loss counted, if the plan cannot be read. */
 __noinline int begin_plan(struct walk *walk, __u64 site)
 {
@@ -234,7 +289,7 @@ __noinline int begin_plan(struct walk *walk, __u64 site)
 	READ(&hit, walk->comm, walk->plan + at->plan_comm);
 	READ_OR(&hit, walk->task, walk->plan, at->plan_colls, 0);
 	/* Before the profiler the probe is on the launcher, and a callback may be ahead of it. */
-	if (at->plan_ops != NCCL_ABSENT &&
+	if (at->plan_ops != NCCL_ABSENT && !is_capture(walk->cookie) &&
 	    (at->version >= NCCL_SINCE_PROFILER || !is_deferred(&hit, at, walk, site))) {
 		READ_OR(&hit, walk->op_lists, walk->plan, at->plan_channel_count, 1);
 		walk->rank = top_rank(&hit, walk->comm, at->comm_top_ranks, at->comm_rank);
@@ -308,11 +363,29 @@ __noinline int end_plan(struct walk *walk, __u64 site, __u64 time_ns)
 	READ(&hit, record->persistent, walk->plan + at->plan_persistent);
 	READ(&hit, word, walk->plan + at->plan_next);
 	record->last = !word;
+	record->captured = is_capture(walk->cookie) ||
+			   (record->persistent && at->version < NCCL_SINCE_PROFILER);
 	record->deferred = is_deferred(&hit, at, walk, site);
 	if (at->comm_launched == NCCL_ABSENT)
 		count_uploads(&hit, at, walk->comm, record);
 	if (at->version < NCCL_SINCE_PROFILER)
 		describe_early_plan(&hit, at, walk, record);
+	record_close(&hit, record, sizeof(*record));
+	return 0;
+}
+
+__noinline int count_work(struct walk *walk)
+{
+	struct hit hit;
+	const struct nccl_layout *at;
+	struct nccl_work_counters_record *record;
+
+	if (!walk || !walk->has_kernels || !(at = open_with_layout(&hit, walk->cookie)) ||
+	    at->kernel_hooks != NCCL_KERNELS_BY_THREAD ||
+	    !(record = record_open(&hit, NCCL_RECORD_WORK_COUNTERS, sizeof(*record))))
+		return 0;
+	READ(&hit, record->rings, walk->comm + at->comm_starts);
+	READ(&hit, record->counters, walk->comm + at->comm_work_counters);
 	record_close(&hit, record, sizeof(*record));
 	return 0;
 }
@@ -333,10 +406,12 @@ static __always_inline void on_plan(__u32 cookie, __u64 plan, __u64 site)
 
 	if (!begin_plan(&walk, site))
 		return;
-	if (walk_all(&walk))
-		end_plan(&walk, site, time_ns);
-	else
+	if (!walk_all(&walk)) {
 		lose_list(cookie);
+		return;
+	}
+	count_work(&walk);
+	end_plan(&walk, site, time_ns);
 }
 
 /* If the list's head cannot be read, neither can the plans, which count the loss. */
@@ -360,6 +435,7 @@ __noinline int on_stage_one(__u32 cookie, __u64 plan, __u64 task)
 	record->address = plan;
 	READ(&hit, record->position, plan + at->plan_coll_count);
 	read_coll(&hit, at, task, record);
+	record->stamped_channels = record->pair = 0;
 	record_close(&hit, record, sizeof(*record));
 	return 0;
 }

@@ -65,11 +65,17 @@ __noinline int on_op(__u32 cookie, __u64 args, __u32 index, __u32 kind)
 	return 0;
 }
 
+/* For a site that is a store to a member. */
+static __always_inline __u64 stored_into(const struct pt_regs *regs, __u32 cookie)
+{
+	return saved_register(regs, (cookie >> NCCL_SITE_SHIFT) % NCCL_SITE_REGISTERS);
+}
+
 /* A batch that cannot be read still gives one op, whose failure is counted. */
 static __always_inline void on_batch(__u32 cookie, const struct nccl_layout *at,
 				     const struct pt_regs *regs, __u32 kind)
 {
-	__u64 args = saved_register(regs, (cookie >> NCCL_SITE_SHIFT) % NCCL_SITE_REGISTERS);
+	__u64 args = stored_into(regs, cookie);
 	__u32 count;
 
 	if (bpf_probe_read_user(&count, sizeof(count), (const void *)(args + at->args_sub_count)))

@@ -9,6 +9,8 @@
 
 #define NCCL_ABSENT 0xffffffffu
 #define NCCL_COLLECTIVES 5
+#define NCCL_CHANNELS 64
+#define NCCL_KERNEL_EVENTS 0x40 /* in a profiler plugin's mask */
 #define NCCL_MOST_WRAPPERS 48
 
 /* Every version has a communicator's `node` and `nNodes` just before its `localRank`. */
@@ -119,7 +121,8 @@ enum {
 	X(connection_net,     "ncclProxyConnection", "transportResources", 8, 18, 22) \
 	X(net_send_peer,      "sendNetResources", "tpRemoteRank", 4, 19, 22) \
 	X(net_recv_peer,      "recvNetResources", "tpRemoteRank", 4, 19, 22) \
-	NCCL_STATE_FIELDS(X)
+	NCCL_STATE_FIELDS(X) \
+	NCCL_KERNEL_FIELDS(X)
 
 /* Only for reading a process's state. A build that lacks one of these is still traced. */
 #define NCCL_STATE_FIELDS(X) \
@@ -131,6 +134,7 @@ enum {
 	X(comm_activity,      "ncclComm", "opCount", 8, 18, NOW) \
 	X(comm_uploaded,      "ncclComm", "collOpCount", 8, 24, 25) \
 	X(comm_captures,      "ncclComm", "persistentRefs", 4, 18, 25) \
+	X(comm_own_captures,  "ncclComm", "localPersistentRefs", 4, 26, NOW) \
 	X(comm_shares,        "ncclComm", "config.splitShare", 4, 18, 25) \
 	X(comm_name,          "ncclComm", "config.commName", 8, 27, NOW) \
 	X(shared_users,       "ncclSharedResources", "refCount", 4, 18, NOW) \
@@ -162,6 +166,26 @@ enum {
 	X(fifo_tail,          "ncclRecvMem", "tail", 8, 18, NOW) \
 	X(fifo_sizes,         "ncclRecvMem", "connFifo[].size", 4, 20, NOW) \
 	X(fifo_slot_size,     "ncclRecvMem", "connFifo[]", 0, 20, NOW)
+
+/* Only for the GPU's timestamps, and just as optional. */
+#define NCCL_KERNEL_FIELDS(X) \
+	X(coll_events,        "ncclTaskColl", "eActivationMask", 4, 27, NOW) \
+	X(p2p_events,         "ncclTaskP2p", "eActivationMask", 4, 27, NOW) \
+	X(sub_starts,         "ncclProxySubArgs", "sendbuff", 8, 27, 30) \
+	X(sub_ends,           "ncclProxySubArgs", "recvbuff", 8, 27, 30) \
+	X(coll_first_channel, "ncclTaskColl", "channelLo", 1, 31, NOW) \
+	X(coll_last_channel,  "ncclTaskColl", "channelHi", 1, 31, NOW) \
+	X(p2p_channel_mask,   "ncclTaskP2p", "channelMask", 8, 31, NOW) \
+	X(p2p_pair,           "ncclTaskP2p", "p2pPairId", 2, 31, NOW) \
+	X(plan_symmetric,     "ncclKernelPlan", "isSymColl", 1, 31, NOW) \
+	X(comm_starts,        "ncclComm", "profiler.workStarted", 8, 31, NOW) \
+	X(comm_work_counters, "ncclComm", "profiler.workCounter", 8 * NCCL_CHANNELS, 31, NOW) \
+	X(work_channel,       "ncclProfilerWorkOp", "channelId", 4, 31, NOW) \
+	X(work_counter,       "ncclProfilerWorkOp", "workCounter", 8, 31, NOW) \
+	X(work_has_started,   "ncclProfilerWorkOp", "started", 1, 31, NOW) \
+	X(work_has_ended,     "ncclProfilerWorkOp", "completed", 1, 31, NOW) \
+	X(work_starts,        "ncclProfilerWorkOp", "workStarted", 8, 31, NOW) \
+	X(work_ends,          "ncclProfilerWorkOp", "workCompleted", 8, 31, NOW)
 
 /* Where some of those were in older versions. */
 #define NCCL_OLDER_FIELDS(X) \
@@ -200,6 +224,9 @@ enum {
 /* Whether a layout has been compared with a live communicator. The probes move it on. */
 enum nccl_trust { NCCL_TRUSTED, NCCL_UNCHECKED, NCCL_MISMATCHED };
 
+/* Who reports the GPU's timestamps: the proxy from 2.27, and a thread of their own from 2.31. */
+enum nccl_kernel_hooks { NCCL_NO_KERNELS, NCCL_KERNELS_BY_PROXY, NCCL_KERNELS_BY_THREAD };
+
 struct nccl_layout {
 #define X(name, ...) __u32 name;
 	NCCL_FIELDS(X)
@@ -209,6 +236,7 @@ struct nccl_layout {
 	/* Bits by ncclPattern_t: the plan's proxy ops that no probe will see run. */
 	__u32 unseen_patterns;
 	__u32 send_pattern;
+	__u32 kernel_hooks, kernel_pattern;
 	struct unwind_rule wrappers[NCCL_MOST_WRAPPERS]; /* the unused ones are zero */
 	/* From the plan's probe site to the variable ncclCudaLaunchBlocking. */
 	__s64 launch_blocking;

@@ -22,11 +22,15 @@ enum nccl_site {
 	NCCL_SITE_BATCH_START,
 	NCCL_SITE_BATCH_STOP,
 
+	NCCL_SITE_CAPTURE, /* plans have gone into a CUDA graph */
+	NCCL_SITE_KERNEL_START,
+	NCCL_SITE_KERNEL_STOP,
+
 	NCCL_SITE_MASK = 0x0f,
 	NCCL_SITE_SENDS = 0x80, /* a flag: the site is in the sending half of the proxy */
 };
 
-/* Above the mask, an API site has its function and a batch's site the register of its `args`. */
+/* Above the mask, an API site has its function and a store the register of its struct. */
 #define NCCL_SITE_SHIFT 4
 #define NCCL_SITE_REGISTERS 8
 
@@ -57,6 +61,9 @@ enum nccl_record_kind {
 	NCCL_RECORD_STEP_STATE,
 	NCCL_RECORD_STEP_STOP,
 	NCCL_RECORD_CONTROL,
+	NCCL_RECORD_WORK_COUNTERS,
+	NCCL_RECORD_KERNEL_START,
+	NCCL_RECORD_KERNEL_STOP,
 	NCCL_RECORD_KINDS
 };
 
@@ -94,6 +101,10 @@ struct nccl_task_record {
 	__u32 called_func; /* differs from arguments.func where a call was split into sends */
 	__u32 position;	   /* among those staged at that address */
 	__u8 algo, proto, channels;
+
+	/* With NCCL_KERNELS_BY_THREAD. A send and a receive of one pair share their work. */
+	__u16 pair;
+	__u64 stamped_channels;
 };
 
 #define NCCL_UNKNOWN_CHOICE 0xff /* of algorithm or protocol */
@@ -103,7 +114,7 @@ struct nccl_task_record {
 
 /*
  * One for each op of a send or a receive. One for each collective that has proxy ops, or up to
- * 2.21 for each of its channels.
+ * 2.21 for each of its channels. And one for each op that waits for the GPU's timestamps.
  */
 struct nccl_planned_op_record {
 	struct record_header header;
@@ -111,6 +122,15 @@ struct nccl_planned_op_record {
 	__u64 number;
 	__s32 peer;
 	__u8 channel, func, pattern, proto;
+	__u8 is_kernel;
+	__u8 by_sibling; /* another local rank's proxy will carry it */
+};
+
+/* With NCCL_KERNELS_BY_THREAD, this comes before a plan that has stamped channels. */
+struct nccl_work_counters_record {
+	struct record_header header;
+	__u64 rings;
+	__u64 counters[NCCL_CHANNELS]; /* of the work so far */
 };
 
 /* Follows the plan's tasks and planned ops, from the same thread. */
@@ -122,6 +142,7 @@ struct nccl_plan_record {
 	__u32 items;			  /* the records that came before this one */
 	__u8 persistent;		  /* belongs to a CUDA graph */
 	__u8 deferred;			  /* uploaded by a CUDA callback, not by the launcher */
+	__u8 captured;			  /* it is only going into the graph */
 	__u8 last;			  /* of the plans that its calls gave */
 	__u8 has_uploads; /* before 2.26: launched[0] counts those of every function */
 
@@ -152,6 +173,21 @@ struct nccl_step_record {
 	__u64 bytes;
 	__s32 channel, step, slice_steps, state;
 	__u8 sends;
+};
+
+/* From a thread of their own, the proxy is the address of the rings, and the number a counter. */
+struct nccl_kernel_key {
+	struct nccl_proxy_id proxy;
+	__u64 number;
+	__u32 channel, func;
+};
+
+struct nccl_kernel_record {
+	struct record_header header;
+	struct nccl_kernel_key key;
+	__u64 event; /* names it until it stops */
+	__u64 gpu_ns;
+	__u8 is_stale; /* the GPU has gone round its ring since */
 };
 
 struct nccl_control_record {

@@ -233,6 +233,9 @@ class Trace:
             free_from[span.tid] = span.end
             for child in span.children:
                 assert child.pid == span.pid
+                # A proxy op can start before its kernel, and a send can end after it.
+                if span.args.get("timing") == "gpu" and child.cat == "proxy":
+                    continue
                 assert span.start <= child.start, (span, child)
                 # A request can outlast the call that made it, and a call can lack its end.
                 outlasts = "post_us" in child.args or span.args.get("timing") == "launch"

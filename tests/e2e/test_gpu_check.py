@@ -64,6 +64,7 @@ def test_the_cuda_workload_builds_with_the_real_runtime(tmp_path):
     subprocess.run(["nvcc", *warnings, "-o", tmp_path / "allreduce", source, "-ldl"], check=True)
 
 
+@pytest.mark.matrix
 def test_the_ddp_cases_pass_on_gloo(tmp_path, newest_nccl, torch):
     arguments = ["--python", torch.python, "--backend", "gloo", "ddp", "attach"]
     found = outcomes(tmp_path, newest_nccl, *arguments)
@@ -72,6 +73,7 @@ def test_the_ddp_cases_pass_on_gloo(tmp_path, newest_nccl, torch):
 
 
 @needs_nvcc
+@pytest.mark.matrix
 def test_a_failure_does_not_stop_the_other_cases(tmp_path, newest_nccl):
     found = outcomes(tmp_path, newest_nccl, "--python", "false", "ddp", "hang", "overhead")
     assert found["ddp"].startswith("FAIL job exited with 1")
@@ -88,6 +90,7 @@ def test_the_graph_and_gpu_time_cases_pass_on_the_rig(tmp_path, newest_nccl):
 
 
 @needs_nvcc
+@pytest.mark.matrix
 def test_stopping_it_ends_its_jobs(lab, newest_nccl):
     output = lab.directory / "out"
     command = [SCRIPT, "--commbpf", COMMBPF, "--nccl", newest_nccl.path, "--output", output, "hang"]

@@ -128,10 +128,10 @@ def test_ranks_that_share_memory_show_only_launches(lab, nccl):
         assert not row.keys() & {"time_us", "p50_us", "p99_us", "algbw", "busbw"}
 
 
-def test_calls_that_make_no_task_are_still_calls(lab, nccl):
+def test_calls_that_nccl_makes_no_task_for_are_launches(lab, nccl):
     trace = lab.trace(nccl, "--ranks 1 --iters 3")
-    assert [span.name for span in trace.spans] == ["ncclAllReduce"] * 3
-    assert {span.cat for span in trace.spans} == {"api"}
+    assert [span.name for span in trace.spans] == ["ncclAllReduce"] * 6
+    assert [span.cat for span in trace.spans] == ["api", "coll"] * 3
 
 
 def test_lanes_carry_the_real_thread_names(lab, nccl):

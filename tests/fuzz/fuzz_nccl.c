@@ -12,7 +12,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	build.version = versions[*data % ARRAY_SIZE(versions)];
 	require(nccl_abi_from_table(build.version, &build.abi), "no layout");
-	require_a_trace(&nccl_library, &build.base, sizeof(struct nccl_plan_record), data + 1,
-			size - 1);
+	require_a_trace(&nccl_library, &build.base,
+			*data & 0x80 ? sizeof(struct nccl_work_counters_record)
+				     : sizeof(struct nccl_plan_record),
+			data + 1, size - 1);
 	return 0;
 }

@@ -5,9 +5,10 @@
 static int64_t call(const struct rank *rank, struct nccl_arguments arguments)
 {
 	struct nccl_call_record record = { .comm = rank->comm, .arguments = arguments };
+	int64_t id = fixture.timeline.last_id + 1; /* its span may be held back */
 
 	feed(NCCL_RECORD_CALL, rank->launcher_tid, &record, sizeof(record));
-	return number(nth(SPAN_API, delivered(SPAN_API) - 1), SPAN_ID);
+	return id;
 }
 
 /* Launches a plan with one task and no proxy op, and returns that task. */
@@ -305,6 +306,7 @@ TEST(what_is_unknown_in_a_call_is_absent)
 		call(&rank, (struct nccl_arguments){ .count = cases[i].count,
 						     .func = cases[i].func,
 						     .dtype = cases[i].dtype });
+		launch(&rank, PLAN(.last = false));
 
 		struct span span = nth(SPAN_API, i);
 
@@ -356,8 +358,11 @@ TEST(short_records_and_unknown_kinds_are_ignored)
 		[NCCL_RECORD_STEP_STATE] = sizeof(struct nccl_step_record),
 		[NCCL_RECORD_STEP_STOP] = sizeof(struct nccl_step_record),
 		[NCCL_RECORD_CONTROL] = sizeof(struct nccl_control_record),
+		[NCCL_RECORD_WORK_COUNTERS] = sizeof(struct nccl_work_counters_record),
+		[NCCL_RECORD_KERNEL_START] = sizeof(struct nccl_kernel_record),
+		[NCCL_RECORD_KERNEL_STOP] = sizeof(struct nccl_kernel_record),
 	};
-	static const char zeros[512];
+	static const char zeros[1024];
 	struct rank rank = rank_of_comm(1);
 
 	plan_task(&rank, 0xa0, floats(ALL_REDUCE, 1));

@@ -87,8 +87,7 @@ static void add_transfer(struct flows *flows, const struct span *span)
 		.process = span->process,
 		.peer = peer,
 		.channel = UNKNOWN,
-		.source = span_says(span, SPAN_TIMING, TIMING_NETWORK) ? FLOW_TASKS_WITH_OPS
-								       : FLOW_TASKS,
+		.source = span_has_proxy_ops(span) ? FLOW_TASKS_WITH_OPS : FLOW_TASKS,
 		.outgoing = !span_says(span, SPAN_OP, "recv") && !span_says(span, SPAN_OP, "get"),
 		.one_sided = span->category == SPAN_RMA,
 		.has_comm = span_has(span, SPAN_COMM),
@@ -144,7 +143,7 @@ static void add_task(struct flows *flows, const struct span *span)
 
 	if (!is_collective)
 		add_transfer(flows, span);
-	if (!span_says(span, SPAN_TIMING, TIMING_NETWORK) || !span_has(span, SPAN_COMM)) {
+	if (!span_has_proxy_ops(span) || !span_has(span, SPAN_COMM)) {
 		flows->unattributed += is_collective;
 		return;
 	}

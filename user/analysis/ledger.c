@@ -225,7 +225,8 @@ static void add_span(struct ledger *ledger, const struct span *span)
 	else if (!span->partial)
 		process->active_ns = MAX(process->active_ns, span->start_ns);
 	if (span->unfinished && process->open.count < MOST_OPEN && span->category != SPAN_GROUP &&
-	    span->category != SPAN_PROXY && span->category != SPAN_STEP)
+	    span->category != SPAN_PROXY && span->category != SPAN_STEP &&
+	    span->category != SPAN_KERNEL)
 		add_open(ledger, process, span);
 	if (span->category == SPAN_PROXY)
 		add_proxy_op(ledger, process, span);

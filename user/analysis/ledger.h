@@ -155,6 +155,11 @@ struct ledger_comm *ledger_comm(const struct ledger *ledger, uint64_t id);
 struct seat *comm_seat(const struct ledger_comm *comm, int64_t rank);
 struct entry *seat_entry(const struct seat *seat, int64_t position);
 
+static inline bool entry_is_on_gpu(const struct entry *entry)
+{
+	return entry->timing && strcmp(entry->timing, TIMING_GPU) == 0;
+}
+
 /* Nobody ends it before everybody has launched it. */
 bool op_needs_everyone(const char *op);
 bool entry_synchronises(const struct entry *entry);

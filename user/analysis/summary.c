@@ -93,6 +93,8 @@ static void add_task(struct summary *summary, const struct span *task)
 	bool launch_only = strcmp(row->kind.words[SPAN_TIMING], TIMING_LAUNCH) == 0;
 	bool is_dated = summary->starts && task->clock == summary->started_clock;
 
+	summary->replays += task->replay;
+	summary->gpu_timed += span_says(task, SPAN_TIMING, TIMING_GPU);
 	row->calls++;
 	row->bytes += task->failed ? 0 : bytes;
 	row->unfinished += task->unfinished;
@@ -125,6 +127,7 @@ static void add_span(struct summary *summary, const struct span *span)
 	if (!selection_has_span(&summary->selection, span))
 		return;
 	summary->calls += span->category == SPAN_API;
+	summary->captured += span->captured;
 	summary->stray_ops += span->category == SPAN_PROXY && !span_has(span, SPAN_PARENT);
 	callers_add_span(&summary->callers, &summary->selection, span);
 }
@@ -205,6 +208,9 @@ void summary_add(void *context, struct event event)
 		break;
 	case EVENT_COMM:
 		members_add_comm(&summary->members, event.comm);
+		break;
+	case EVENT_STATE:
+		summary->has_graphs |= event.state->graphs > 0;
 		break;
 	case EVENT_SITE:
 		callers_add_site(&summary->callers, event.site);
@@ -341,6 +347,12 @@ void summary_free(struct summary *summary)
 	members_free(&summary->members);
 	run_extent_free(&summary->extent);
 	warmup_free(&summary->warmup);
+}
+
+bool summary_may_lack_replays(const struct summary *summary)
+{
+	return (summary->has_graphs || summary->captured || summary->replays) &&
+	       !summary->gpu_timed;
 }
 
 bool summary_has_comm(struct summary *summary, uint64_t comm)

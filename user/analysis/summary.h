@@ -74,6 +74,9 @@ struct summary {
 	struct selection selection;
 	struct warmup warmup;
 	struct members members;
+	uint64_t captured, replays, gpu_timed;
+	bool has_graphs; /* by a reading of memory */
+
 	uint32_t started_clock; /* of the latest start */
 	bool has_undated;
 	struct table by_comm;
@@ -87,6 +90,9 @@ void summary_add(void *context, struct event event);
 
 void summary_finish(struct summary *summary);
 void summary_free(struct summary *summary);
+
+/* A CUDA graph's replay runs no code of the library unless it has proxy ops or GPU time. */
+bool summary_may_lack_replays(const struct summary *summary);
 
 /* After the last event: whether its selection has the communicator. */
 bool summary_has_comm(struct summary *summary, uint64_t comm);

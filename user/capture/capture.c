@@ -104,9 +104,32 @@ enum search capture_search(struct capture *capture, struct error *error)
 	return targets->family.members.count ? SEARCH_NOTHING_YET : SEARCH_HOPELESS;
 }
 
+/* A command that is yet to start has no tap. */
+static bool check_gpu_time(const struct capture *capture, struct error *error)
+{
+	const struct tap *tap;
+	struct error why;
+
+	fail(error, "--gpu-time is for NCCL, which this job has not loaded");
+	targets_for_each_tap(&capture->targets, tap) {
+		const struct library_file *file = tap->use.file;
+		struct memory memory = memory_of(tap->pid);
+
+		if (!file->library->check_gpu_time)
+			continue;
+		if (!file->library->check_gpu_time(file->build, &memory,
+						   tap->initial_state.code_base, &why))
+			return fail(error, "process %d cannot give GPU time: %s", tap->pid,
+				    why.text);
+		*error->text = '\0';
+	}
+	return !*error->text || !targets_count(&capture->targets);
+}
+
 bool capture_attach(struct capture *capture, struct error *error)
 {
-	return targets_attach(&capture->targets, error);
+	return targets_attach(&capture->targets, error) &&
+	       (!capture->timeline.request.gpu_time || check_gpu_time(capture, error));
 }
 
 /* A communicator is found by each reading, and by a decoder too. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/plugin_file.h"
 #include "cli/recording.h"
 #include "formats/units.h"
 #include "libs/logs/names.h"
@@ -17,7 +18,7 @@ struct options {
 	bool all, verbose;
 };
 
-enum { DETAIL = 0x100, ALL, WAIT, MAX_SIZE, LAST, NO_HOLD, LOGS };
+enum { DETAIL = 0x100, ALL, WAIT, MAX_SIZE, LAST, NO_HOLD, LOGS, GPU_TIME };
 
 static enum detail parse_detail(const struct argp_state *state, const char *text)
 {
@@ -58,6 +59,8 @@ static void settle(const struct argp_state *state, struct options *options)
 	    (store->last_ns || options->command))
 		argp_error(state, options->command ? "stdout is the command's; give -o a file"
 						   : "--last writes files; give -o a file");
+	if (recording->request.gpu_time && recording->request.detail == DETAIL_COLL)
+		argp_error(state, "--detail coll times nothing, so it does not go with --gpu-time");
 	if (!store->most_bytes)
 		store->most_bytes = store->last_ns ? DEFAULT_HISTORY_BYTES : DEFAULT_FILE_BYTES;
 	if (recording->wait_ns == UNKNOWN)
@@ -87,6 +90,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		break;
 	case LOGS:
 		recording->request.logs = parse_logs(state, text);
+		break;
+	case GPU_TIME:
+		recording->request.gpu_time = true;
 		break;
 	case 'o':
 		recording->store.pattern = text;
@@ -139,6 +145,9 @@ static const struct argp_option option_list[] = {
 	{ "logs", LOGS, "LEVEL[:SUBSYS,...]",
 	  .doc = "Recover NCCL's and MSCCL++'s log lines, named as in NCCL_DEBUG and "
 		 "NCCL_DEBUG_SUBSYS: warn, or info:init,net" },
+	{ "gpu-time", GPU_TIME,
+	  .doc = "Time NCCL's collectives on the GPU, through a profiler plugin that COMMAND is "
+		 "given. A running job needs one already." },
 	{ .doc = "Where to write:" },
 	{ "output", 'o', "FILE",
 	  .doc = "The trace (default: commbpf-HOST-TIME.json); %h is the host, "
@@ -156,8 +165,9 @@ static const struct argp_option option_list[] = {
 static const struct argp parser = {
 	.options = option_list,
 	.parser = parse_option,
-	.args_doc = "-p PID[,PID...]\n--all\n-- COMMAND...\nstatus -p PID\nreport TRACE..."
-		    "\ndoctor [-p PID]\ndiff BASE NEW\nexport TRACE... --to FORMAT -o PATH",
+	.args_doc = "-p PID[,PID...]\n--all\n-- COMMAND...\nstatus -p PID\ndiagnose TRACE..."
+		    "\nreport TRACE...\ndiff BASE NEW\nmerge TRACE... -o FILE"
+		    "\nexport TRACE... --to FORMAT -o PATH\ndoctor [-p PID]\nplugin -o FILE",
 	.doc = "Traces the NCCL, MPI, ARMCI and Gloo communication of a running job, which needs "
 	       "no restart or plugin.\v"
 	       "Examples:\n"
@@ -194,6 +204,22 @@ static int trace_command(struct options *options)
 	return child_wait(&child) ?: done ? EXIT_SUCCESS : EXIT_ONLY_COMMBPF_FAILED;
 }
 
+static int trace_command_on_gpu(struct options *options)
+{
+	struct lent_plugin plugin;
+	struct error error;
+
+	if (!plugin_lend(&plugin, &error)) {
+		say("%s", error.text);
+		return EXIT_ONLY_COMMBPF_FAILED;
+	}
+
+	int status = trace_command(options);
+
+	plugin_take_back(&plugin);
+	return status;
+}
+
 static int trace_running(const struct options *options)
 {
 	struct error error;
@@ -213,7 +239,9 @@ int capture_command(int argc, char **argv)
 	argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &options);
 	libbpf_set_print(options.verbose ? print_libbpf : NULL);
 
-	int status = options.command ? trace_command(&options) : trace_running(&options);
+	int status = !options.command			  ? trace_running(&options)
+		     : options.recording.request.gpu_time ? trace_command_on_gpu(&options)
+							  : trace_command(&options);
 
 	free(options.recording.roots.items);
 	return status;

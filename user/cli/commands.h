@@ -15,6 +15,7 @@ int diff_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
 int export_command(int argc, char **argv);
 int merge_command(int argc, char **argv);
+int plugin_command(int argc, char **argv);
 int report_command(int argc, char **argv);
 int status_command(int argc, char **argv);
 

@@ -10,9 +10,10 @@ static const struct command {
 	const char *name;
 	int (*run)(int argc, char **argv);
 } commands[] = {
-	{ "diagnose", diagnose_command }, { "diff", diff_command },   { "doctor", doctor_command },
-	{ "export", export_command },	  { "merge", merge_command }, { "report", report_command },
-	{ "status", status_command },
+	{ "diagnose", diagnose_command }, { "diff", diff_command },
+	{ "doctor", doctor_command },	  { "export", export_command },
+	{ "merge", merge_command },	  { "report", report_command },
+	{ "status", status_command },	  { "plugin", plugin_command },
 };
 
 int main(int argc, char **argv)

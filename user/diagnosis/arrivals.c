@@ -3,7 +3,7 @@
  * more time than they it has spent outside the library since they last met. The second clears a
  * rank that waited in another communicator, in a receive or in the previous collective.
  *
- * A GPU's arrival shows only in what its host sends:
+ * Without GPU time, a GPU's arrival shows only in what its host sends:
  *
  *   - In a ring every rank begins by sending a chunk of its own, so a late first send is a late
  *     GPU. A host with k ranks can send k chunks with no input. If it runs dry sooner, one of
@@ -731,9 +731,38 @@ static void allow_for_unseen_waits(struct arrivals *arrivals)
 		}
 }
 
+/* With GPU time, every rank's arrival is the start of its kernel. */
+static void judge_kernel_starts(struct arrivals *arrivals)
+{
+	clear_all(arrivals);
+	vector_for_each(&arrivals->ranks, rank) {
+		rank->time_ns = rank->start_ns;
+		arrivals->last_ns = fmax(arrivals->last_ns, rank->start_ns);
+	}
+	arrivals->kind = LATE_GPU;
+	if (!times_differ(arrivals))
+		return;
+
+	struct norm norm = norm_of(arrivals);
+
+	vector_for_each(&arrivals->ranks, rank) {
+		rank->late_ns = lateness_of(arrivals, rank, rank->start_ns, norm);
+		rank->is_sure = true;
+	}
+
+	const struct arrival *last = keep_last(arrivals);
+
+	if (!last)
+		return;
+	if (last->start_ns - last->launch_ns < last->late_ns / 2)
+		arrivals->kind = LATE_LAUNCH;
+	count_cost(arrivals, last, last->start_ns);
+}
+
 bool arrivals_judge(struct arrivals *arrivals, const struct matched *matched)
 {
-	bool is_whole = matched->parts.count > 1, has_calls = false, has_ends = false;
+	bool is_whole = matched->parts.count > 1, has_calls = false, has_ends = false,
+	     is_on_gpu = true;
 	double last_launch_ns = -INFINITY;
 
 	arrivals->ranks.count = 0;
@@ -742,6 +771,7 @@ bool arrivals_judge(struct arrivals *arrivals, const struct matched *matched)
 		is_whole &= add_rank(arrivals, part);
 	vector_for_each(&arrivals->ranks, rank) {
 		has_calls |= has_timing(rank->entry, TIMING_HOST);
+		is_on_gpu &= entry_is_on_gpu(rank->entry);
 		has_ends |= isfinite(rank->end_ns);
 		last_launch_ns = fmax(last_launch_ns, rank->launch_ns);
 	}
@@ -754,6 +784,7 @@ bool arrivals_judge(struct arrivals *arrivals, const struct matched *matched)
 
 	if (is_judged)
 		(has_calls		  ? judge_calls
+		 : is_on_gpu		  ? judge_kernel_starts
 		 : !has_ends		  ? judge_launches_alone
 		 : arrivals->synchronises ? judge_kernels
 					  : judge_chain)(arrivals);

@@ -2,10 +2,11 @@
 
 #include <string.h>
 
-enum spot { STOPPED, ONE_HOST, UNREAD, NO_COUNTER, SPOTS };
+enum spot { STOPPED, GRAPHS, ONE_HOST, UNREAD, NO_COUNTER, SPOTS };
 
 static const char *const explanations[SPOTS] = {
 	[STOPPED] = "stopped by a signal, so nothing can move until SIGCONT",
+	[GRAPHS] = "a CUDA graph's replays move no count, and need no proxy op within one host",
 	[ONE_HOST] = "nothing was launched, and no proxy op shows a collective within one host",
 	[UNREAD] = "memory does not show all that the library does",
 	[NO_COUNTER] = "the calls leave no count in memory. A capture would show them",
@@ -17,7 +18,7 @@ static enum spot spot_in(const struct trace_state *state)
 	if (strcmp(state->phase, PHASE_STOPPED) == 0)
 		return STOPPED;
 	if (state->one_host)
-		return ONE_HOST;
+		return state->graphs > 0 ? GRAPHS : ONE_HOST;
 	if (state->subject != SUBJECT_PROCESS || state->stalled_ns != UNKNOWN ||
 	    strcmp(state->phase, PHASE_EXITED) == 0)
 		return SPOTS;

@@ -267,7 +267,8 @@ static void find_candidates(struct scene *scene, const wait_list *waits, struct 
 	bool is_vague = wait->kind == FOR_ANYONE;
 
 	if (!is_open(scene, wait) || (is_vague && condition == IN_A_CALL) ||
-	    wait->kind == FOR_DATA || !has_target(scene, wait, condition))
+	    (wait->may_move && wait->has_counts) || wait->kind == FOR_DATA ||
+	    !has_target(scene, wait, condition))
 		return;
 	vector_for_each(waits, other)
 		if (is_open(scene, *other) && job_of(*other) == job_of(wait) &&

@@ -252,8 +252,9 @@ static bool is_unwanted(const struct scene *scene, const struct block *op)
 	int64_t latest = op->position != UNKNOWN ? op->position : own ? own->launched - 1 : UNKNOWN;
 
 	return receiver && sends(op) && !waits_for(op, WAITS_FOR_GPU) && latest >= 0 &&
-	       state->launched > latest && op->stalled_ns >= scene->stuck_after_ns &&
-	       !receiver->stopped && !receiver->has_error && !op->actor->has_error &&
+	       state->launched > latest && state->graphs == UNKNOWN &&
+	       op->stalled_ns >= scene->stuck_after_ns && !receiver->stopped &&
+	       !receiver->has_error && !op->actor->has_error &&
 	       actor_was_read_whole(receiver, op->lib) && !has_receive_from(receiver, op);
 }
 
@@ -286,6 +287,43 @@ bool find_unwanted_data(const struct scene *scene, struct wait *wait)
 	return true;
 }
 
+static bool has_gpu_time(const struct seat *seat)
+{
+	vector_for_each(&seat->entries, entry)
+		if (entry_is_on_gpu(entry))
+			return true;
+	return false;
+}
+
+/* With GPU time, a kernel that has not begun shows, if it has on other ranks. */
+static bool find_unbegun_kernels(const struct scene *scene, struct wait *wait)
+{
+	const struct seat *first = NULL;
+	bool has_begun = false;
+
+	for (size_t i = 0; wait->seq != UNKNOWN && i < wait->comm->seats.count; i++) {
+		const struct seat *seat = wait->comm->seats.items[i];
+		const struct entry *entry = seat->is_aligned ? seat_entry(seat, wait->seq) : NULL;
+
+		if (entry && entry_is_on_gpu(entry)) {
+			has_begun = true;
+		} else if (entry && entry->unfinished && has_gpu_time(seat)) {
+			vector_push(&wait->targets, scene_actor(scene, seat));
+			first = first ?: seat;
+		}
+	}
+	if (!has_begun || !first) {
+		wait->targets.count = 0;
+		return false;
+	}
+	wait->has_begun = true;
+	wait->obstacle = FULL_GPU;
+	wait->obstruction = phrase(scene->findings, "the GPU of %s has not begun its kernel%s",
+				   phrase_seat(scene->findings, first),
+				   wait->targets.count > 1 ? ", and it is not the only one" : "");
+	return true;
+}
+
 static bool has_failed_waiter(const struct wait *wait)
 {
 	vector_for_each(&wait->waiters, waiter)
@@ -300,7 +338,8 @@ void find_obstruction(const struct scene *scene, struct wait *wait)
 	struct traffic traffic = { 0 };
 
 	/* A proxy that has failed leaves all of its ops as they were. */
-	if (has_failed_waiter(wait))
+	if (has_failed_waiter(wait) || !wait->block ||
+	    (wait->block->kind == IN_COLLECTIVE && find_unbegun_kernels(scene, wait)))
 		return;
 
 	const struct block *op = find_ops(scene, wait, is_held_by_link);

@@ -104,6 +104,7 @@ static struct actor *obtain_actor(struct scene *scene, struct place place)
 		process->active_ns != UNKNOWN || !process->trace->ended || process->trace->lossy;
 	vector_for_each(&process->states, state) {
 		actor->has_moved |= state->moved;
+		actor->has_graphs |= state->graphs > 0;
 		actor->has_error |= *state->error != '\0';
 		actor->has_lost_peer |= strcmp(state->error, "remote_error") == 0;
 		actor->exited |= strcmp(state->phase, PHASE_EXITED) == 0;
@@ -265,7 +266,7 @@ static void add_open_entry(struct scene *scene, const struct seat *seat)
 			oldest = oldest && oldest->failed ? NULL : oldest;
 		}
 	if (!oldest || (oldest->is_request && !is_in_wait(process)) ||
-	    (!oldest->failed && is_idle_in(process, seat->comm->lib)))
+	    (!oldest->failed && !entry_is_on_gpu(oldest) && is_idle_in(process, seat->comm->lib)))
 		return;
 	add_block(scene, process,
 		  (struct block){

@@ -35,6 +35,7 @@ struct actor {
 	bool has_moved;	  /* while it was watched, or may have */
 	bool exited, stopped;
 	bool shares_its_host; /* with a rank on another GPU, which it reaches with no proxy op */
+	bool has_graphs;
 	bool has_error, has_lost_peer; /* in one of its communicators */
 
 	/* For the graph of waits. */

@@ -128,10 +128,14 @@ static bool is_held_at(const struct standing *standing, int64_t position, const 
 static void add_ahead(struct wait *wait, standing_list *standings, int64_t least)
 {
 	double until_ns = INFINITY;
+	bool may_be_replaying = false; /* which would keep it busy, and show nothing */
 
 	vector_for_each(standings, standing)
-		if (standing->launched == least && !standing->actor->exited)
+		if (standing->launched == least && !standing->actor->exited) {
 			until_ns = MIN(until_ns, standing->actor->until_ns);
+			may_be_replaying |=
+				standing->actor->has_graphs && !standing->actor->stopped;
+		}
 	vector_for_each(standings, standing) {
 		struct actor *actor = standing->actor;
 
@@ -141,7 +145,7 @@ static void add_ahead(struct wait *wait, standing_list *standings, int64_t least
 		    !is_held_at(standing, least, &wait->op))
 			continue;
 		standing->is_waiting = true;
-		add_waiter(wait, actor, actor->quiet_ns, false);
+		add_waiter(wait, actor, actor->quiet_ns, may_be_replaying);
 	}
 }
 

@@ -44,7 +44,7 @@ static const char *timing_source(const struct span *span)
 {
 	if (span_says(span, SPAN_TIMING, TIMING_NETWORK))
 		return "proxy_cpu";
-	return span_says(span, SPAN_TIMING, "gpu") ? "kernel_gpu" : NULL;
+	return span_says(span, SPAN_TIMING, TIMING_GPU) ? "kernel_gpu" : NULL;
 }
 
 static int64_t time_us(const struct span *span)

@@ -5,6 +5,7 @@
  *   calls                 for each calling thread and library; then those made within another
  *   start-up, its phases  for each calling thread and library, level by level
  *   groups, tasks         for each communicator
+ *   ch0 kernel            for each communicator and channel
  *   ch0 send, its steps   for each proxy thread, channel and direction; then the same for p2p
  *   idle, sleep, append   for each proxy thread
  *
@@ -38,7 +39,18 @@ enum {
 /* In a wider bundle, the search for a free lane starts at the last that was used. */
 enum { MOST_LANES_TRIED = 64 };
 
-enum role { CALLS, GROUPS, LAUNCHED_GROUPS, TASKS, LAUNCHES, OPS, STEPS, CONTROL, STARTUP };
+enum role {
+	CALLS,
+	GROUPS,
+	LAUNCHED_GROUPS,
+	TASKS,
+	LAUNCHES,
+	KERNELS,
+	OPS,
+	STEPS,
+	CONTROL,
+	STARTUP
+};
 
 struct bundle_key {
 	uint64_t owner; /* a thread or a communicator */
@@ -67,7 +79,7 @@ struct lanes lanes_new(void)
 
 static bool belongs_to_comm(enum role role)
 {
-	return role >= GROUPS && role <= LAUNCHES;
+	return role >= GROUPS && role <= KERNELS;
 }
 
 static enum role role_of(const struct span *span)
@@ -84,6 +96,8 @@ static enum role role_of(const struct span *span)
 	case SPAN_P2P:
 	case SPAN_RMA:
 		return launch ? LAUNCHES : TASKS;
+	case SPAN_KERNEL:
+		return KERNELS;
 	case SPAN_PROXY:
 		return OPS;
 	case SPAN_STEP:
@@ -110,6 +124,7 @@ static struct bundle_key key_of(const struct span *span)
 	if (belongs_to_comm(role)) {
 		key.owner = span->numbers[SPAN_COMM];
 		key.part = span->numbers[SPAN_RANK];
+		key.slot = role == KERNELS ? (uint64_t)span->numbers[SPAN_CHANNEL] % CHANNELS : 0;
 	} else if (span->place.on_thread || role == STARTUP) {
 		key.owner = span->place.tid;
 		memcpy(&key.part, lib_of(span), strnlen(lib_of(span), sizeof(key.part)));
@@ -140,9 +155,11 @@ static uint32_t ordinal_of(struct lanes *lanes, const struct bundle_key *key)
 
 static uint32_t place_in_process(struct lanes *lanes, const struct bundle_key *key)
 {
-	static const uint32_t in_comm[] = {
-		[GROUPS] = 0, [TASKS] = 50, [LAUNCHED_GROUPS] = 280, [LAUNCHES] = 290
-	};
+	static const uint32_t in_comm[] = { [GROUPS] = 0,
+					    [TASKS] = 50,
+					    [KERNELS] = 150,
+					    [LAUNCHED_GROUPS] = 280,
+					    [LAUNCHES] = 290 };
 
 	if (key->role == CALLS)
 		return key->slot ? FIRST_INNER_TID : 1;
@@ -150,7 +167,7 @@ static uint32_t place_in_process(struct lanes *lanes, const struct bundle_key *k
 		return FIRST_STARTUP_TID + key->slot * SLOT_TIDS;
 	if (belongs_to_comm(key->role))
 		return FIRST_COMM_TID + ordinal_of(lanes, key) % COMMS * COMM_TIDS +
-		       in_comm[key->role];
+		       in_comm[key->role] + 2 * key->slot;
 
 	uint32_t proxy = FIRST_PROXY_TID + ordinal_of(lanes, key) % PROXIES * PROXY_TIDS;
 	uint32_t channel =
@@ -174,6 +191,11 @@ static void name_lane(const struct bundle_key *key, const struct span *span, siz
 
 	if (index)
 		snprintf(more, sizeof(more), " #%zu", index + 1);
+	if (key->role == KERNELS) {
+		snprintf(name, LANE_NAME_BYTES, "ch%u kernel%s [comm %04" PRIx64 "]", key->slot,
+			 more, key->owner >> 48);
+		return;
+	}
 	if (belongs_to_comm(key->role) && !span_has(span, SPAN_COMM)) {
 		snprintf(name, LANE_NAME_BYTES, "%s%s", comm_roles[key->role], more);
 		return;

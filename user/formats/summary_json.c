@@ -183,6 +183,13 @@ void summary_print_json(const struct summary *summary, FILE *out)
 		put_row(json, row);
 	json_close_array(json);
 	put_shares_and_sites(json, summary);
+	if (summary->has_graphs || summary->captured || summary->replays) {
+		json_open_object(json, "graphs");
+		json_integer(json, "captured", summary->captured);
+		json_integer(json, "replays", summary->replays);
+		json_flag(json, "may_lack_replays", summary_may_lack_replays(summary));
+		json_close_object(json);
+	}
 	json_open_array(json, "alignment");
 	vector_for_each(&summary->alignment.comms, comm)
 		put_alignment(json, *comm);

@@ -21,7 +21,7 @@ static void print_launch_note(const struct summary *summary, FILE *out)
 	if (summary->most_detail > DETAIL_COLL && summary->calls_only < summary->processes)
 		fprintf(out,
 			"%sthey had no proxy op, as within a rank or between ranks that share "
-			"memory or NVLink",
+			"memory or NVLink, which --gpu-time can time",
 			separator);
 	fputs(".\n", out);
 }
@@ -108,6 +108,21 @@ static void print_alignment(const struct alignment *alignment, FILE *out)
 		alignment->comms.count - unaligned, unaligned);
 }
 
+static void print_graphs(const struct summary *summary, FILE *out)
+{
+	if (summary->captured || summary->replays)
+		fprintf(out,
+			"CUDA graphs: %" PRIu64
+			" calls were captured, which are not counted as runs, and %" PRIu64
+			" replayed ones were seen.\n",
+			summary->captured, summary->replays);
+	if (summary_may_lack_replays(summary))
+		fputs("The job has CUDA graphs. Their replays are invisible on a rank with no "
+		      "network "
+		      "traffic, unless it was started with --gpu-time.\n",
+		      out);
+}
+
 static void print_gaps(const struct summary *summary, FILE *out)
 {
 	vector_for_each(&summary->notes, note) {
@@ -186,6 +201,7 @@ void summary_print_notes(const struct summary *summary, FILE *out)
 		print_legend(summary, out);
 	else
 		print_absence(summary, out);
+	print_graphs(summary, out);
 	print_alignment(&summary->alignment, out);
 }
 

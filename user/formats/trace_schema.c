@@ -11,6 +11,7 @@ const char *const category_names[SPAN_CATEGORIES] = {
 	[SPAN_CTRL]  = "ctrl",
 	[SPAN_RMA]   = "rma",
 	[SPAN_INIT]  = "init",
+	[SPAN_KERNEL] = "kernel",
 };
 
 const struct number_key number_keys[SPAN_NUMBERS] = {
@@ -44,6 +45,7 @@ const struct number_key number_keys[SPAN_NUMBERS] = {
 	[SPAN_POST_NS]    = { "post_us",    AS_MICROSECONDS },
 	[SPAN_OVERHEAD_NS] = { "overhead_us", AS_MICROSECONDS },
 	[SPAN_SITE]       = { "site",       AS_INTEGER },
+	[SPAN_CLOCK_ERROR_NS] = { "clock_error_us", AS_MICROSECONDS },
 };
 
 const struct flag_key flag_keys[SPAN_FLAGS] = {
@@ -52,6 +54,10 @@ const struct flag_key flag_keys[SPAN_FLAGS] = {
 	{ "failed",     offsetof(struct span, failed) },
 	{ "summed",     offsetof(struct span, summed) },
 	{ "at_most",    offsetof(struct span, at_most) },
+	{ "captured",   offsetof(struct span, captured) },
+	{ "replay",     offsetof(struct span, replay) },
+	{ "proxied",    offsetof(struct span, proxied) },
+	{ "pxn",        offsetof(struct span, pxn) },
 };
 
 const char *const word_keys[SPAN_WORDS] = {
@@ -68,7 +74,7 @@ const char *const word_keys[SPAN_WORDS] = {
 
 const struct state_key state_number_keys[STATE_NUMBERS] = {
 	KEY(rank), KEY(nranks), KEY(launched), KEY(tid), KEY(seq), KEY(peer), KEY(tag), KEY(bytes),
-	KEY(channel), KEY(step), KEY(steps), KEY(queued),
+	KEY(channel), KEY(step), KEY(steps), KEY(queued), KEY(graphs),
 };
 
 const struct state_key state_text_keys[STATE_TEXTS] = {

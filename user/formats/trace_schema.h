@@ -35,7 +35,7 @@ struct number_key {
 
 extern const char *const category_names[SPAN_CATEGORIES];
 extern const struct number_key number_keys[SPAN_NUMBERS];
-enum { SPAN_FLAGS = 5 };
+enum { SPAN_FLAGS = 9 };
 
 /* A key that is written only if it is true. */
 extern const struct flag_key {
@@ -45,7 +45,7 @@ extern const struct flag_key {
 
 extern const char *const word_keys[SPAN_WORDS];
 
-enum { STATE_NUMBERS = 12, STATE_TEXTS = 7 };
+enum { STATE_NUMBERS = 13, STATE_TEXTS = 7 };
 
 /* A member of a `struct trace_state`: an int64_t, or an array of characters. */
 extern const struct state_key {

@@ -80,6 +80,10 @@ struct library {
 	/* Fills the BPF object's own maps from the build's open file, before each attach. */
 	void (*upload)(struct build *build, int file, const struct bpf_object *object);
 
+	/* Fails, with the remedy, if the process cannot give times from its GPU. Optional. */
+	bool (*check_gpu_time)(const struct build *build, const struct memory *memory,
+			       uint64_t code_base, struct error *error);
+
 	/* Adds what memory and stacks show, with no probe. Optional. */
 	void (*read_state)(struct reading *reading);
 

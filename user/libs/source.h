@@ -15,6 +15,7 @@ struct log_request {
 struct request {
 	enum detail detail;
 	struct log_request logs;
+	bool gpu_time;
 };
 
 /* Shared by all the decoders of a capture. */

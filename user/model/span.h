@@ -18,6 +18,7 @@ enum span_category {
 	SPAN_CTRL,
 	SPAN_RMA,
 	SPAN_INIT,
+	SPAN_KERNEL,
 	SPAN_CATEGORIES
 };
 
@@ -52,6 +53,7 @@ enum span_number {
 	SPAN_POST_NS,
 	SPAN_OVERHEAD_NS,
 	SPAN_SITE,
+	SPAN_CLOCK_ERROR_NS, /* it was earlier by up to this */
 	SPAN_NUMBERS
 };
 
@@ -61,6 +63,7 @@ enum span_word { SPAN_LIB, SPAN_OP, SPAN_DTYPE, SPAN_ALGO, SPAN_PROTO, SPAN_TIMI
 #define WORD_BYTES 24
 #define SHAPE_BYTES 256
 
+#define TIMING_GPU "gpu"
 #define TIMING_HOST "host"
 #define TIMING_LAUNCH "launch"
 #define TIMING_NETWORK "network"
@@ -85,8 +88,12 @@ struct span {
 	bool unfinished;	  /* still open at the end */
 	bool partial;		  /* its start or some of its children were missed */
 	bool failed;
-	bool summed;  /* its bytes are for all its peers, not for each */
-	bool at_most; /* its bytes are the room that a receive offered */
+	bool summed;   /* its bytes are for all its peers, not for each */
+	bool at_most;  /* its bytes are the room that a receive offered */
+	bool captured; /* a call that went into a CUDA graph, and did not run */
+	bool replay;   /* a task that a CUDA graph ran */
+	bool proxied;  /* a task that the GPU timed has proxy ops too */
+	bool pxn;      /* one rank's send, that the proxy of another carries */
 
 	/* What was not observed has no bit in `known`, or is NULL. */
 	uint32_t known;
@@ -116,6 +123,11 @@ static inline bool span_says(const struct span *span, enum span_word word, const
 static inline bool span_is_task(const struct span *span)
 {
 	return span->words[SPAN_TIMING] && span->words[SPAN_OP];
+}
+
+static inline bool span_has_proxy_ops(const struct span *span)
+{
+	return span->proxied || span_says(span, SPAN_TIMING, TIMING_NETWORK);
 }
 
 /* Whether it ran its course, and was seen from start to end. */

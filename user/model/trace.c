@@ -28,7 +28,7 @@ struct trace_state state_new(enum subject subject)
 {
 	struct trace_state state = { .lib = "", .subject = subject };
 
-	state.rank = state.nranks = state.stalled_ns = state.launched = UNKNOWN;
+	state.rank = state.nranks = state.stalled_ns = state.launched = state.graphs = UNKNOWN;
 	state.seq = state.peer = state.bytes = state.tid = state.tag = UNKNOWN;
 	state.channel = state.step = state.steps = state.queued = UNKNOWN;
 	for (size_t op = 0; op < COUNTED_OPS; op++)

@@ -168,7 +168,8 @@ struct trace_state {
 	int64_t launched; /* the next `seq` */
 	int64_t launched_by_op[COUNTED_OPS];
 	char error[WORD_BYTES];
-	bool one_host; /* so no proxy op shows whether a collective is still running */
+	int64_t graphs; /* its plans that live in CUDA graphs, if there are any */
+	bool one_host;	/* so no proxy op shows whether a collective is still running */
 
 	/* Of an op or a call. */
 	int64_t seq, peer, bytes;

@@ -39,7 +39,7 @@ typedef VECTOR(struct store_site) store_site_list;
 
 /*
  * Appends the stores to the member at this offset of a struct. Returns false unless every one
- * stores a 32-bit constant through a register that calls preserve.
+ * stores a constant of 8 or 32 bits through a register that calls preserve.
  */
 bool machine_list_stores(const struct symbol *function, uint32_t offset, store_site_list *sites);
 

@@ -81,6 +81,8 @@ void nccl_load(const struct options *options, int rank)
 	set_environment(options, rank);
 	if (options->oracle_dir)
 		load_oracle(options->oracle_dir);
+	if (options->account_dir)
+		cpugpu_write_account(options->account_dir);
 	if (options->decline_sends >= 0)
 		load_declining_network(options->decline_sends);
 	cpugpu_install(open_library(options->library), options->symbols);

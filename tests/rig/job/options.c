@@ -63,6 +63,7 @@ static const char usage[] =
 	"                       each time waiting for a line or EOF on stdin\n"
 	"  --oracle DIR         log the GPU's account to DIR/fifo.PID.jsonl and, from\n"
 	"                       NCCL 2.23, the oracle plugin's to DIR/oracle.PID.jsonl\n"
+	"  --account DIR        log the GPU's account alone, and load no plugin\n"
 	"  --check              verify the results; ops that reduce need float32\n"
 	"  --quiet              do not report iterations\n";
 
@@ -219,6 +220,7 @@ struct options parse_options(int argc, char **argv)
 	} settings[] = {
 		{ "lib", .text = &o.library },
 		{ "symbols", .text = &o.symbols },
+		{ "account", .text = &o.account_dir },
 		{ "oracle", .text = &o.oracle_dir },
 		{ "op", .text = &ops },
 		{ "dtype", .text = &dtype },

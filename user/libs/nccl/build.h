@@ -103,7 +103,7 @@ struct nccl_build {
 	char protocols[NCCL_PROTOCOLS][WORD_BYTES];
 	/* From the start of its code, or 0. */
 	struct {
-		uint64_t comms, comm_count, last_warning;
+		uint64_t comms, comm_count, last_warning, plugin_events, plugin_status;
 	} globals;
 };
 

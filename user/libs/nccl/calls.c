@@ -16,6 +16,14 @@ struct signature {
 	int32_t root;
 };
 
+/* A launch or a capture follows its calls sooner than this, unless it has to connect first. */
+#define LONGEST_HOLD_NS (500 * NS_PER_MS)
+
+struct call_span {
+	struct span span;
+	bool is_collective, is_claimed;
+};
+
 struct pending {
 	struct nccl_call call;
 	size_t next_alike; /* an index; 0 ends the chain */
@@ -29,7 +37,9 @@ struct chain {
 struct comm_calls {
 	VECTOR(struct pending) pending;
 	struct table chains;
-	bool has_graphs;
+	VECTOR(struct call_span) spans; /* by id */
+	size_t delivered;
+	bool has_graphs, has_empty_plan;
 };
 
 struct nccl_calls nccl_calls_new(const struct nccl_build *build, struct source *source)
@@ -44,6 +54,12 @@ static struct signature signature_of(const struct nccl_build *build,
 				   task->func,	called_func,  task->root };
 }
 
+static void deliver_held(const struct nccl_calls *calls, struct comm_calls *waiting)
+{
+	while (waiting && waiting->delivered < waiting->spans.count)
+		source_deliver(calls->source, &waiting->spans.items[waiting->delivered++].span);
+}
+
 static void release(void *value)
 {
 	struct comm_calls *waiting = value;
@@ -52,12 +68,77 @@ static void release(void *value)
 		return;
 	table_clear(&waiting->chains, free);
 	free(waiting->pending.items);
+	free(waiting->spans.items);
 	free(waiting);
 }
 
-void nccl_calls_forget(struct nccl_calls *calls, const struct nccl_comm *comm)
+void nccl_calls_deliver(struct nccl_calls *calls, const struct nccl_comm *comm)
 {
+	deliver_held(calls, table_get(&calls->by_comm, &comm->address));
+}
+
+static void forget(struct nccl_calls *calls, const struct nccl_comm *comm)
+{
+	nccl_calls_deliver(calls, comm);
 	release(table_take(&calls->by_comm, &comm->address));
+}
+
+void nccl_calls_tick(struct nccl_calls *calls, int64_t now_ns)
+{
+	struct comm_calls *waiting;
+
+	table_for_each(&calls->by_comm, waiting)
+		if (waiting->spans.count &&
+		    now_ns - waiting->spans.items->span.start_ns > LONGEST_HOLD_NS) {
+			deliver_held(calls, waiting);
+			waiting->spans.count = waiting->delivered = 0;
+		}
+}
+
+/* Of a collective that has no task of NCCL's, only the call shows. */
+static void deliver_as_task(const struct nccl_calls *calls, struct span span)
+{
+	span.category = SPAN_COLL;
+	span.words[SPAN_TIMING] = TIMING_LAUNCH;
+	span.place.has_arrow = false;
+	span_set(&span, SPAN_CALL, span.numbers[SPAN_ID]);
+	source_identify(calls->source, &span);
+	source_deliver(calls->source, &span);
+}
+
+void nccl_calls_conclude(struct nccl_calls *calls, const struct nccl_comm *comm)
+{
+	struct comm_calls *waiting = table_get(&calls->by_comm, &comm->address);
+
+	deliver_held(calls, waiting);
+	for (size_t i = 0; waiting && waiting->has_empty_plan && i < waiting->spans.count; i++)
+		if (waiting->spans.items[i].is_collective && !waiting->spans.items[i].is_claimed)
+			deliver_as_task(calls, waiting->spans.items[i].span);
+	forget(calls, comm);
+}
+
+void nccl_calls_capture(struct nccl_calls *calls, const struct nccl_comm *comm, size_t tasks)
+{
+	struct comm_calls *waiting = table_get(&calls->by_comm, &comm->address);
+
+	if (!waiting)
+		return;
+
+	size_t count = waiting->pending.count;
+	int64_t from_ns =
+		tasks && tasks <= count ? waiting->pending.items[count - tasks].call.time_ns : 0;
+
+	vector_for_each(&waiting->spans, held)
+		held->span.captured = held->span.start_ns >= from_ns;
+	forget(calls, comm);
+}
+
+void nccl_calls_note_empty_plan(struct nccl_calls *calls, const struct nccl_comm *comm)
+{
+	struct comm_calls *waiting = table_get(&calls->by_comm, &comm->address);
+
+	if (waiting)
+		waiting->has_empty_plan = true;
 }
 
 void nccl_calls_note_graph(struct nccl_calls *calls, const struct nccl_comm *comm)
@@ -70,22 +151,31 @@ void nccl_calls_note_graph(struct nccl_calls *calls, const struct nccl_comm *com
 
 void nccl_calls_forget_all(struct nccl_calls *calls)
 {
+	struct comm_calls *waiting;
+
+	table_for_each(&calls->by_comm, waiting)
+		deliver_held(calls, waiting);
 	table_clear(&calls->by_comm, release);
+}
+
+static struct comm_calls *make_room(struct nccl_calls *calls, const struct nccl_comm *comm)
+{
+	struct comm_calls *waiting = table_get(&calls->by_comm, &comm->address);
+
+	if (!waiting || MAX(waiting->pending.count, waiting->spans.count) >= MOST_PENDING) {
+		forget(calls, comm);
+		waiting = NEW(struct comm_calls);
+		waiting->chains = TABLE_OF(struct signature);
+		table_put(&calls->by_comm, &comm->address, waiting);
+	}
+	return waiting;
 }
 
 /* `task` is one that the call will become. */
 static void expect(struct nccl_calls *calls, const struct nccl_comm *comm, struct nccl_call call,
 		   const struct nccl_arguments *task)
 {
-	struct comm_calls *waiting = table_get(&calls->by_comm, &comm->address);
-
-	if (!waiting || waiting->pending.count == MOST_PENDING) {
-		release(waiting);
-		waiting = NEW(struct comm_calls);
-		waiting->chains = TABLE_OF(struct signature);
-		table_put(&calls->by_comm, &comm->address, waiting);
-	}
-
+	struct comm_calls *waiting = make_room(calls, comm);
 	struct signature signature = signature_of(calls->build, task, call.arguments.func);
 	struct chain *chain = table_get(&waiting->chains, &signature);
 	size_t index = waiting->pending.count;
@@ -145,21 +235,35 @@ void nccl_calls_add(struct nccl_calls *calls, const struct nccl_call_record *rec
 	span.place.has_arrow = true;
 	if (calls->build->base.calls_only)
 		span.words[SPAN_TIMING] = TIMING_LAUNCH;
-	source_deliver(calls->source, &span);
 
+	bool is_followed = record->comm.address && function->kind != NCCL_KIND_OTHER &&
+			   !calls->build->base.calls_only;
+	bool is_collective = function->kind != NCCL_KIND_P2P;
 	/* NCCL drops a collective that is empty, and copies for one that has a single rank. */
-	bool makes_tasks = function->kind == NCCL_KIND_P2P ||
-			   (function->kind != NCCL_KIND_OTHER && record->arguments.count &&
-			    record->comm.nranks > 1);
-	struct nccl_call call = { span.numbers[SPAN_ID], record->arguments,
-				  span.numbers[SPAN_SITE] };
+	bool is_trivial = is_collective && (!record->arguments.count || record->comm.nranks <= 1);
+	struct nccl_call call = { span.numbers[SPAN_ID], record->arguments, span.numbers[SPAN_SITE],
+				  span.start_ns };
 
-	if (!record->comm.address || !makes_tasks || calls->build->base.calls_only)
+	if (!is_followed || is_trivial) {
+		source_deliver(calls->source, &span);
+		if (is_followed && span_has(&span, SPAN_BYTES))
+			deliver_as_task(calls, span);
 		return;
+	}
+
+	struct comm_calls *waiting = make_room(calls, &record->comm);
+
+	vector_push(&waiting->spans, { span, is_collective, false });
 	if (function->kind == NCCL_KIND_SPLIT)
 		expect_split(calls, &record->comm, call);
 	else
 		expect(calls, &record->comm, call, &call.arguments);
+}
+
+static int compare_to_id(const void *held, const void *id)
+{
+	return COMPARE(((const struct call_span *)held)->span.numbers[SPAN_ID],
+		       *(const int64_t *)id);
 }
 
 const struct nccl_call *nccl_calls_claim(struct nccl_calls *calls, const struct nccl_comm *comm,
@@ -178,7 +282,11 @@ const struct nccl_call *nccl_calls_claim(struct nccl_calls *calls, const struct 
 		return NULL;
 
 	struct pending *oldest = &waiting->pending.items[chain->first];
+	size_t at = vector_lower_bound(&waiting->spans, &oldest->call.span_id, compare_to_id);
 
+	if (at < waiting->spans.count &&
+	    !compare_to_id(&waiting->spans.items[at], &oldest->call.span_id))
+		waiting->spans.items[at].is_claimed = true;
 	if (waiting->has_graphs && oldest->next_alike)
 		oldest->call.span_id = oldest->call.site = 0;
 	chain->first = oldest->next_alike;

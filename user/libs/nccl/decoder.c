@@ -31,6 +31,8 @@ union record {
 	struct nccl_op_record op;
 	struct nccl_step_record step;
 	struct nccl_control_record control;
+	struct nccl_work_counters_record work;
+	struct nccl_kernel_record kernel;
 };
 
 static const size_t record_bytes[NCCL_RECORD_KINDS] = {
@@ -45,6 +47,9 @@ static const size_t record_bytes[NCCL_RECORD_KINDS] = {
 	[NCCL_RECORD_STEP_STATE] = sizeof(struct nccl_step_record),
 	[NCCL_RECORD_STEP_STOP] = sizeof(struct nccl_step_record),
 	[NCCL_RECORD_CONTROL] = sizeof(struct nccl_control_record),
+	[NCCL_RECORD_WORK_COUNTERS] = sizeof(struct nccl_work_counters_record),
+	[NCCL_RECORD_KERNEL_START] = sizeof(struct nccl_kernel_record),
+	[NCCL_RECORD_KERNEL_STOP] = sizeof(struct nccl_kernel_record),
 };
 
 void *nccl_decoder_new(const struct build *build, struct source *source)
@@ -144,6 +149,13 @@ bool nccl_decode(void *context, const struct record_header *header, size_t bytes
 	case NCCL_RECORD_STEP_STATE:
 	case NCCL_RECORD_STEP_STOP:
 		return nccl_ops_step(&decoder->ops, &record->step);
+	case NCCL_RECORD_WORK_COUNTERS:
+		nccl_plans_add_work(&decoder->plans, &record->work);
+		break;
+	case NCCL_RECORD_KERNEL_START:
+	case NCCL_RECORD_KERNEL_STOP:
+		nccl_tasks_add_kernel(&decoder->tasks, &record->kernel);
+		break;
 	case NCCL_RECORD_CONTROL:
 		nccl_control_add(&decoder->control, &record->control);
 		break;
@@ -155,6 +167,7 @@ void nccl_decoder_tick(void *context, int64_t now_ns)
 {
 	struct decoder *decoder = context;
 
+	nccl_calls_tick(&decoder->calls, now_ns);
 	nccl_tasks_tick(&decoder->tasks, now_ns);
 }
 
@@ -181,5 +194,6 @@ void nccl_decoder_free(void *context)
 	struct decoder *decoder = context;
 
 	table_clear(&decoder->announced, NULL);
+	nccl_kernels_free(&decoder->tasks.kernels);
 	free(decoder);
 }

@@ -14,6 +14,7 @@ struct nccl_draft_task {
 struct nccl_draft {
 	VECTOR(struct nccl_draft_task) tasks;
 	VECTOR(struct nccl_planned_op_record) ops;
+	struct nccl_work_counters_record *work; /* or NULL */
 };
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "libs/nccl/build.h"
 #include "libs/nccl/decoder.h"
+#include "libs/nccl/plugin.h"
 #include "libs/nccl/state.h"
 #include "nccl.skel.h"
 
@@ -18,6 +19,7 @@ const struct library nccl_library = {
 	.examine = nccl_examine,
 	.build_bytes = sizeof(struct nccl_build),
 	.layout_offset = offsetof(struct nccl_build, abi.layout),
+	.check_gpu_time = nccl_check_gpu_time,
 	.read_state = nccl_read_state,
 	.decoder_new = nccl_decoder_new,
 	.decode = nccl_decode,

@@ -61,6 +61,7 @@ static void describe_op(const struct nccl_ops *ops, struct span *span,
 	if (ops->build->version >= NCCL_SINCE_PROFILER || span->place.p2p ||
 	    nccl_tasks_owns_connection(ops->tasks, record))
 		span_set(span, SPAN_PEER, record->peer);
+	span->pxn = !span_has(span, SPAN_PARENT) && nccl_tasks_is_siblings(ops->tasks, record);
 	span_set(span, SPAN_STEPS, in_slices(record->steps, record->slice_steps));
 	span_set(span, SPAN_CHUNK_SIZE, (int64_t)record->chunk_size * record->slice_steps);
 }

@@ -32,6 +32,7 @@ static void release(void *value)
 
 	free(draft->tasks.items);
 	free(draft->ops.items);
+	free(draft->work);
 	free(draft);
 }
 
@@ -43,6 +44,14 @@ void nccl_plans_add_task(struct nccl_plans *plans, const struct nccl_task_record
 void nccl_plans_add_op(struct nccl_plans *plans, const struct nccl_planned_op_record *record)
 {
 	vector_push(&draft_of(plans, &record->header)->ops, *record);
+}
+
+void nccl_plans_add_work(struct nccl_plans *plans, const struct nccl_work_counters_record *record)
+{
+	struct nccl_draft *draft = draft_of(plans, &record->header);
+
+	draft->work = draft->work ?: NEW(struct nccl_work_counters_record);
+	*draft->work = *record;
 }
 
 void nccl_plans_forget(struct nccl_plans *plans, bool lost)
@@ -98,17 +107,16 @@ static void describe_collective(struct nccl_plans *plans, const struct nccl_plan
 }
 
 static struct span describe_task(struct nccl_plans *plans, const struct nccl_plan_record *plan,
-				 const struct nccl_task_record *task, uint64_t *launched)
+				 const struct nccl_task_record *task, const struct nccl_call *call,
+				 uint64_t *launched)
 {
 	bool collective = task->header.kind == NCCL_RECORD_COLL;
 	struct nccl_arguments arguments = task->arguments;
 	struct span span =
 		source_open(plans->source, collective ? SPAN_COLL : SPAN_P2P,
 			    nccl_function(plans->build, arguments.func)->name, &plan->header);
-	/* A replay has no call of its own. */
-	const struct nccl_call *call =
-		plan->persistent ? NULL : nccl_calls_claim(plans->calls, &plan->comm, task);
 
+	span.replay = plan->persistent;
 	span.place.has_arrow = true;
 	if (call && call->span_id)
 		span_set(&span, SPAN_CALL, call->span_id);
@@ -134,8 +142,29 @@ static struct task_key key_of(const struct nccl_plans *plans, uint64_t address, 
 	return (struct task_key){ address, plans->build->version < NCCL_SINCE_PROFILER ? 0 : func };
 }
 
+/* NCCL numbers each channel's work in the plan's order, and a pair's once. */
+static void expect_work(struct nccl_plans *plans, struct nccl_draft *draft,
+			const struct nccl_draft_task *drafted, struct nccl_task *task)
+{
+	const struct nccl_task_record *record = &drafted->record;
+	bool is_second = record->pair && drafted > draft->tasks.items &&
+			 drafted[-1].record.pair == record->pair;
+	uint64_t numbered = is_second ? drafted[-1].record.stamped_channels : 0;
+
+	for (uint64_t left = draft->work ? record->stamped_channels : 0; left; left &= left - 1) {
+		uint32_t channel = __builtin_ctzll(left);
+
+		draft->work->counters[channel] += !(numbered >> channel & 1);
+		nccl_task_expect_kernel(plans->tasks, task,
+					&(struct nccl_kernel_key){ { draft->work->rings, 0 },
+								   draft->work->counters[channel],
+								   channel,
+								   0 });
+	}
+}
+
 static void launch(struct nccl_plans *plans, const struct nccl_plan_record *plan,
-		   const struct nccl_draft *draft)
+		   struct nccl_draft *draft)
 {
 	struct span span = source_open(plans->source, SPAN_GROUP, "Group", &plan->header);
 	struct table by_address = TABLE_OF(struct task_key);
@@ -150,16 +179,37 @@ static void launch(struct nccl_plans *plans, const struct nccl_plan_record *plan
 	vector_for_each(&draft->tasks, task) {
 		struct task_key key =
 			key_of(plans, task->record.address, task->record.arguments.func);
+		/* A replay has no call of its own. */
+		const struct nccl_call *call =
+			plan->persistent
+				? NULL
+				: nccl_calls_claim(plans->calls, &plan->comm, &task->record);
+		/* A kernel waits for the callback that uploads its plan. */
+		int64_t floor_ns = plan->deferred ? (int64_t)plan->header.time_ns
+				   : call	  ? call->time_ns
+						  : 0;
 
-		span = describe_task(plans, plan, &task->record, launched);
+		span = describe_task(plans, plan, &task->record, call, launched);
 		span.partial = task->partial;
-		table_put(&by_address, &key, nccl_group_add_task(group, &span, task->channels));
+
+		struct nccl_task *added =
+			nccl_group_add_task(group, &span, task->channels, floor_ns);
+
+		table_put(&by_address, &key, added);
+		expect_work(plans, draft, task, added);
+		if (span_get(&span, SPAN_PEER) == plan->comm.rank &&
+		    plans->build->abi.layout.kernel_hooks == NCCL_KERNELS_BY_PROXY)
+			nccl_kernels_note_miscount(&plans->tasks->kernels, plan->comm.hash);
 	}
 	vector_for_each(&draft->ops, op) {
 		struct task_key key = key_of(plans, op->task, op->func);
 		struct nccl_task *task = table_get(&by_address, &key);
 
-		if (task)
+		if (task && op->is_kernel)
+			nccl_task_expect_kernel(plans->tasks, task,
+						&(struct nccl_kernel_key){ plan->proxy, op->number,
+									   op->channel, op->func });
+		else if (task)
 			nccl_task_expect(task, op);
 	}
 	table_clear(&by_address, NULL);
@@ -178,12 +228,21 @@ void nccl_plans_launch(struct nccl_plans *plans, const struct nccl_plan_record *
 		nccl_early_complete(&plans->early, record, draft);
 		runs &= draft->tasks.count > 0;
 	}
-	if (record->deferred)
+	/* Older versions pass each plan here, with no list of its tasks. */
+	if (record->captured)
+		nccl_calls_capture(plans->calls, &record->comm,
+				   plans->build->version >= NCCL_SINCE_PROFILER && record->last
+					   ? draft->tasks.count
+					   : 0);
+	else if (record->deferred)
 		nccl_calls_note_graph(plans->calls, &record->comm);
-	if (whole && runs)
+	else if (whole && runs && !draft->tasks.count)
+		nccl_calls_note_empty_plan(plans->calls, &record->comm);
+	if (!record->persistent)
+		nccl_calls_deliver(plans->calls, &record->comm);
+	if (whole && runs && !record->captured)
 		launch(plans, record, draft);
-	/* Whatever the launcher has not claimed by its last plan never became a task. */
 	if (record->last && !record->deferred)
-		nccl_calls_forget(plans->calls, &record->comm);
+		nccl_calls_conclude(plans->calls, &record->comm);
 	release(draft);
 }

@@ -19,6 +19,7 @@ struct nccl_plans {
 
 struct nccl_plans nccl_plans_new(struct nccl_calls *calls, struct nccl_tasks *tasks);
 void nccl_plans_add_task(struct nccl_plans *plans, const struct nccl_task_record *record);
+void nccl_plans_add_work(struct nccl_plans *plans, const struct nccl_work_counters_record *record);
 void nccl_plans_add_op(struct nccl_plans *plans, const struct nccl_planned_op_record *record);
 void nccl_plans_launch(struct nccl_plans *plans, const struct nccl_plan_record *record);
 

@@ -39,6 +39,12 @@
 #define RANGE_STOP "_Z31ncclProfilerStopProxyStepEventsiP13ncclProxyArgsmm"
 #define RECORD "_Z19ncclProfilingRecordP13ncclProxyArgsiii"
 
+#define ADD_DESTRUCTOR "_Z26ncclCudaGraphAddDestructor13ncclCudaGraphPFvPvES0_"
+#define KERNEL_LOOP "_ZL21profilerProxyProgressP"
+#define KERNEL_START "_Z30ncclProfilerStartKernelChEventP13ncclProxyArgsim"
+#define KERNEL_STOP "_Z29ncclProfilerStopKernelChEventP13ncclProxyArgsim"
+#define KERNEL_THREAD "_ZL22ncclProfilerThreadFuncPv"
+
 #define SENDS NCCL_SITE_SENDS
 
 /* Bits for the forms that the hooks have had. */
@@ -232,6 +238,91 @@ static bool add_early_launch(const struct binary *binary, struct nccl_build *bui
 	       add_entry(binary, ADD_COLLNET, NCCL_SITE_STAGE_ONE, build);
 }
 
+/* This runs only for plans that go into a CUDA graph. */
+static void add_capture(const struct binary *binary, struct nccl_build *build)
+{
+	const struct hook hook = {
+		PROFILER, DETAIL_COLL, NCCL_SITE_CAPTURE, { PREPARE }, .names = { ADD_DESTRUCTOR }
+	};
+	size_t before = build->base.site_count;
+
+	if (!add_hook(binary, &hook, build))
+		build->base.site_count = before;
+}
+
+static bool has_fields(const uint32_t *offsets, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (offsets[i] == NCCL_ABSENT)
+			return false;
+	return true;
+}
+
+#define HAS_FIELDS(...) \
+	has_fields((uint32_t[]){ __VA_ARGS__ }, ARRAY_SIZE(((uint32_t[]){ __VA_ARGS__ })))
+
+static bool add_proxys_kernels(const struct binary *binary, struct nccl_build *build)
+{
+	const struct nccl_layout *at = &build->abi.layout;
+	const struct hook start = { PROFILER,
+				    DETAIL_PROXY,
+				    NCCL_SITE_KERNEL_START,
+				    { KERNEL_LOOP },
+				    .names = { KERNEL_START } };
+	const struct hook stop = { PROFILER,
+				   DETAIL_PROXY,
+				   NCCL_SITE_KERNEL_STOP,
+				   { KERNEL_LOOP },
+				   .names = { KERNEL_STOP } };
+
+	return HAS_FIELDS(at->sub_starts, at->sub_ends, at->sub_base, at->kernel_pattern) &&
+	       add_hook(binary, &start, build) && add_hook(binary, &stop, build);
+}
+
+static bool add_flag_store(const struct binary *binary, const struct symbol *loop, uint32_t offset,
+			   uint8_t kind, struct nccl_build *build)
+{
+	store_site_list stores = { 0 };
+	bool usable = machine_list_stores(loop, offset, &stores) && stores.count;
+
+	vector_for_each(&stores, store)
+		usable = usable && store->value == true &&
+			 build_add_site(&build->base, binary, store->address,
+					kind | store->base << NCCL_SITE_SHIFT, DETAIL_PROXY);
+	free(stores.items);
+	return usable;
+}
+
+/* The hooks are inlined in this thread, but it sets a flag once after each. */
+static bool add_threads_kernels(const struct binary *binary, struct nccl_build *build)
+{
+	const struct nccl_layout *at = &build->abi.layout;
+	struct symbol loop;
+
+	return HAS_FIELDS(at->coll_first_channel, at->coll_last_channel, at->p2p_channel_mask,
+			  at->p2p_pair, at->plan_symmetric, at->comm_starts, at->comm_work_counters,
+			  at->work_channel, at->work_counter, at->work_has_started,
+			  at->work_has_ended, at->work_starts, at->work_ends) &&
+	       binary_find_symbol(binary, KERNEL_THREAD, &loop) &&
+	       add_flag_store(binary, &loop, at->work_has_started, NCCL_SITE_KERNEL_START, build) &&
+	       add_flag_store(binary, &loop, at->work_has_ended, NCCL_SITE_KERNEL_STOP, build);
+}
+
+/* These sites are passed only if a plugin has asked for the kernels' timestamps. */
+static void add_kernels(const struct binary *binary, struct nccl_build *build)
+{
+	struct nccl_layout *at = &build->abi.layout;
+	size_t before = build->base.site_count;
+
+	at->kernel_pattern = build->abi.constants[NCCL_PATTERN_PROFILER];
+	at->kernel_hooks = !HAS_FIELDS(at->coll_events, at->p2p_events) ? NCCL_NO_KERNELS
+			   : add_proxys_kernels(binary, build)		? NCCL_KERNELS_BY_PROXY
+			   : add_threads_kernels(binary, build)		? NCCL_KERNELS_BY_THREAD
+									: NCCL_NO_KERNELS;
+	if (!at->kernel_hooks)
+		build->base.site_count = before;
+}
+
 static bool add_detail(const struct binary *binary, enum detail detail, struct nccl_build *build)
 {
 	unsigned form = build->version < NCCL_SINCE_PROFILER	   ? EARLY
@@ -262,6 +353,10 @@ bool nccl_find_sites(const struct binary *binary, enum detail detail, struct ncc
 			return next > DETAIL_COLL;
 		}
 		build->base.detail = next;
+		if (next == DETAIL_COLL && build->version >= NCCL_SINCE_PROFILER)
+			add_capture(binary, build);
+		if (next == DETAIL_PROXY)
+			add_kernels(binary, build);
 	}
 	return true;
 }

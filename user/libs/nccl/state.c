@@ -58,7 +58,7 @@ void nccl_examine_state(const struct binary *binary, struct nccl_build *build)
 	binary_list_symbols(binary, "", &symbols);
 	vector_for_each(&symbols, symbol) {
 		if (!strstr(symbol->name, "nccl") && !strstr(symbol->name, "Nccl") &&
-		    !strstr(symbol->name, "bootstrap"))
+		    !strstr(symbol->name, "bootstrap") && !strstr(symbol->name, "profiler"))
 			continue;
 		if (is_named(symbol->name, "ncclComms"))
 			build->globals.comms = symbol->address - shift;
@@ -66,6 +66,10 @@ void nccl_examine_state(const struct binary *binary, struct nccl_build *build)
 			build->globals.comm_count = symbol->address - shift;
 		else if (is_named(symbol->name, "ncclLastError"))
 			build->globals.last_warning = symbol->address - shift;
+		else if (is_named(symbol->name, "ncclProfilerEventMask"))
+			build->globals.plugin_events = symbol->address - shift;
+		else if (is_named(symbol->name, "profilerPluginStatus"))
+			build->globals.plugin_status = symbol->address - shift;
 		else if (is_named(symbol->name, "ncclProxyService"))
 			landmarks_add(landmarks, binary, symbol, "", SERVICE);
 		for (size_t i = 0; i < ARRAY_SIZE(waiting_functions); i++)
@@ -193,6 +197,11 @@ static struct comm read_comm(const struct reader *reader, uint64_t address)
 		state->nranks > 1 && member(reader, address, at->comm_local_ranks) == state->nranks;
 	comm.is_alone = member(reader, comm.shared, at->shared_users) == 1 &&
 			word(reader, comm.shared, at->shared_maker) == address;
+	state->graphs = if_below(member(reader, address,
+					at->comm_captures == NCCL_ABSENT ? at->comm_own_captures
+									 : at->comm_captures),
+				 INT_MAX)
+				?: UNKNOWN;
 	find_condition(reader, &comm);
 	count_launched(reader, &comm);
 	return comm;

@@ -20,6 +20,8 @@
  * 2.18.1 hands a plan over channel by channel. There a collective also waits for an op on each of
  * its channels, or for one of a later plan.
  *
+ * A task whose kernels the GPU stamps also waits for those, and then takes its times from them.
+ *
  * A connection that was busy before the attach shows nothing until its op stops. Collectives are
  * held for a while after an attach or a loss so that such ops can appear.
  */
@@ -42,6 +44,7 @@ struct onset {
 };
 
 struct nccl_task {
+	struct nccl_run run; /* first, so that a pointer to either serves */
 	struct span span;
 	struct nccl_group *group;
 	struct proxy *proxy; /* of a collective that is open */
@@ -49,6 +52,7 @@ struct nccl_task {
 	VECTOR(struct op_key) keys;
 	uint64_t unseen_channels;
 	bool started;
+	bool awaits_kernels; /* and nothing else */
 	size_t running, stopped;
 	struct onset sends, receives;
 	TAILQ_ENTRY(nccl_task) by_age, in_proxy;
@@ -60,6 +64,7 @@ struct nccl_group {
 	struct nccl_task_list unlaunched;
 	size_t open_tasks;
 	uint64_t last_number; /* of its collectives */
+	int32_t device;
 	bool has_extent, borrows;
 };
 
@@ -83,6 +88,8 @@ void nccl_tasks_init(struct nccl_tasks *tasks, const struct nccl_build *build,
 		.source = source,
 		.by_op = TABLE_OF(struct op_key),
 		.proxies = TABLE_OF(struct nccl_proxy_id),
+		.launchers = TABLE_OF(uint64_t),
+		.kernels = nccl_kernels_new(source),
 	};
 	TAILQ_INIT(&tasks->open);
 }
@@ -94,15 +101,19 @@ struct nccl_group *nccl_group_new(const struct span *span, const struct nccl_pla
 	group->span = *span;
 	group->proxy = plan->proxy;
 	group->borrows = plan->borrows;
+	group->device = plan->comm.device;
 	TAILQ_INIT(&group->unlaunched);
 	return group;
 }
 
 struct nccl_task *nccl_group_add_task(struct nccl_group *group, const struct span *span,
-				      uint64_t channels)
+				      uint64_t channels, int64_t floor_ns)
 {
 	struct nccl_task *task = NEW(struct nccl_task);
 
+	task->run = (struct nccl_run){ .floor_ns = floor_ns,
+				       .comm = span->numbers[SPAN_COMM],
+				       .device = group->device };
 	task->span = *span;
 	task->group = group;
 	task->unseen_channels = channels;
@@ -117,13 +128,21 @@ void nccl_task_expect(struct nccl_task *task, const struct nccl_planned_op_recor
 {
 	struct nccl_group *group = task->group;
 
-	if (task->span.category != SPAN_COLL) {
+	if (op->by_sibling) {
+		task->span.pxn = true;
+	} else if (task->span.category != SPAN_COLL) {
 		vector_push(&task->keys,
 			    { group->proxy, op->number, op->peer, op->channel, op->func });
 	} else if (!task->keys.count) {
 		vector_push(&task->keys, { group->proxy, op->number, .func = op->func });
 		group->last_number = MAX(group->last_number, op->number);
 	}
+}
+
+void nccl_task_expect_kernel(struct nccl_tasks *tasks, struct nccl_task *task,
+			     const struct nccl_kernel_key *key)
+{
+	nccl_kernels_expect(&tasks->kernels, &task->run, key);
 }
 
 /* Drops one hold on the group, and delivers it with the last. */
@@ -170,20 +189,41 @@ static void set_wait(struct nccl_task *task)
 	bool sends = task->sends.fewest_steps;
 	const struct onset *onset = sends ? &task->sends : &task->receives;
 
+	/* An op can start long before its kernel. */
+	int64_t from_ns =
+		task->span.proxied ? MAX(onset->from_ns, task->span.start_ns) : onset->from_ns;
+
 	if (!onset->is_observed || (!sends && onset->fewest_steps < MANY_STEPS) ||
-	    onset->from_ns < task->span.start_ns)
+	    from_ns < task->span.start_ns || from_ns > task->span.end_ns)
 		return;
-	span_set(&task->span, SPAN_WAIT_NS, onset->from_ns - task->span.start_ns);
-	if (onset->until_ns > onset->from_ns)
-		span_set(&task->span, SPAN_WAIT_ERROR_NS, onset->until_ns - onset->from_ns);
+	span_set(&task->span, SPAN_WAIT_NS, from_ns - task->span.start_ns);
+	if (onset->until_ns > from_ns)
+		span_set(&task->span, SPAN_WAIT_ERROR_NS, onset->until_ns - from_ns);
+}
+
+static void forget_ops(struct nccl_tasks *tasks, struct nccl_task *task)
+{
+	vector_for_each(&task->keys, key)
+		if (table_get(&tasks->by_op, key) == task)
+			table_take(&tasks->by_op, key);
+	if (task->proxy)
+		TAILQ_REMOVE(&task->proxy->collectives, task, in_proxy);
+	task->proxy = NULL;
 }
 
 /* `cut` is all zeros for a task that has ended. */
 static void close_task(struct nccl_tasks *tasks, struct nccl_task *task, struct cut cut)
 {
-	task->span.words[SPAN_TIMING] = task->started ? TIMING_NETWORK : TIMING_LAUNCH;
-	if (task->started)
-		span_set(&task->span, SPAN_QUEUED_NS, task->span.start_ns - task->launch_ns);
+	bool by_gpu = nccl_kernels_time(&tasks->kernels, &task->run, &task->span, cut);
+
+	task->span.words[SPAN_TIMING] = by_gpu		? TIMING_GPU
+					: task->started ? TIMING_NETWORK
+							: TIMING_LAUNCH;
+	task->span.proxied = by_gpu && task->started;
+	/* The launch is seen once the kernel is on its way, so a prompt one begins before that. */
+	if (by_gpu || task->started)
+		span_set(&task->span, SPAN_QUEUED_NS,
+			 MAX(task->span.start_ns - task->launch_ns, 0));
 	else
 		cut.time_ns = 0;
 	if (!cut.partial && !cut.unfinished && !task->span.partial)
@@ -192,15 +232,30 @@ static void close_task(struct nccl_tasks *tasks, struct nccl_task *task, struct 
 	extend_group(task->group, &task->span);
 	release_group(tasks, task->group);
 
-	vector_for_each(&task->keys, key)
-		if (table_get(&tasks->by_op, key) == task)
-			table_take(&tasks->by_op, key);
-	if (task->proxy)
-		TAILQ_REMOVE(&task->proxy->collectives, task, in_proxy);
+	forget_ops(tasks, task);
+	nccl_kernels_forget(&tasks->kernels, &task->run);
 	TAILQ_REMOVE(&tasks->open, task, by_age);
 	tasks->open_count--;
 	free(task->keys.items);
 	free(task);
+}
+
+/* For a task with no proxy op left. */
+static void end_traffic(struct nccl_tasks *tasks, struct nccl_task *task)
+{
+	task->awaits_kernels = !nccl_run_is_over(&task->run);
+	if (task->awaits_kernels)
+		forget_ops(tasks, task);
+	else
+		close_task(tasks, task, (struct cut){ 0 });
+}
+
+void nccl_tasks_add_kernel(struct nccl_tasks *tasks, const struct nccl_kernel_record *record)
+{
+	struct nccl_task *task = (struct nccl_task *)nccl_kernels_add(&tasks->kernels, record);
+
+	if (task && task->awaits_kernels)
+		close_task(tasks, task, (struct cut){ 0 });
 }
 
 static struct proxy *proxy_of(struct nccl_tasks *tasks, const struct nccl_proxy_id *id)
@@ -240,7 +295,7 @@ static void close_ended(struct nccl_tasks *tasks, struct proxy *proxy)
 	for (struct nccl_task *task = TAILQ_FIRST(&proxy->collectives), *next;
 	     task && has_ended(task); task = next) {
 		next = TAILQ_NEXT(task, in_proxy);
-		close_task(tasks, task, (struct cut){ 0 });
+		end_traffic(tasks, task);
 	}
 }
 
@@ -276,7 +331,7 @@ static void open_task(struct nccl_tasks *tasks, struct nccl_task *task)
 	TAILQ_INSERT_TAIL(&tasks->open, task, by_age);
 	tasks->open_count++;
 	if (!task->keys.count) {
-		close_task(tasks, task, (struct cut){ 0 });
+		end_traffic(tasks, task);
 		return;
 	}
 	if (task->span.category == SPAN_COLL)
@@ -287,6 +342,9 @@ static void open_task(struct nccl_tasks *tasks, struct nccl_task *task)
 
 void nccl_tasks_launch(struct nccl_tasks *tasks, struct nccl_group *group)
 {
+	if (group->proxy.pthread)
+		table_put(&tasks->launchers, &group->proxy.pthread,
+			  (void *)(uintptr_t)(group->proxy.local_rank + 1));
 	group->open_tasks++;
 	for (struct nccl_task *task = TAILQ_FIRST(&group->unlaunched), *next; task; task = next) {
 		next = TAILQ_NEXT(task, by_age);
@@ -302,6 +360,13 @@ static struct nccl_task *task_of(const struct nccl_tasks *tasks, const struct nc
 			      op->func };
 
 	return table_get(&tasks->by_op, &key);
+}
+
+bool nccl_tasks_is_siblings(const struct nccl_tasks *tasks, const struct nccl_op_record *op)
+{
+	uintptr_t owner = (uintptr_t)table_get(&tasks->launchers, &op->proxy.pthread);
+
+	return op->sends && owner && owner - 1 != op->proxy.local_rank;
 }
 
 bool nccl_tasks_owns_connection(const struct nccl_tasks *tasks, const struct nccl_op_record *op)
@@ -378,7 +443,7 @@ void nccl_tasks_stop_op(struct nccl_tasks *tasks, const struct nccl_op_record *o
 		if (has_settled(tasks, op->header.time_ns))
 			close_ended(tasks, proxy);
 	} else if (task && task->stopped == task->keys.count) {
-		close_task(tasks, task, (struct cut){ 0 });
+		end_traffic(tasks, task);
 	}
 }
 
@@ -414,4 +479,6 @@ void nccl_tasks_cut(struct nccl_tasks *tasks, struct cut cut)
 	}
 	table_clear(&tasks->by_op, NULL);
 	table_clear(&tasks->proxies, release_proxy);
+	table_clear(&tasks->launchers, NULL);
+	nccl_kernels_clear(&tasks->kernels);
 }

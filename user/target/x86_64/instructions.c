@@ -34,6 +34,8 @@ static void describe_constant(const ZydisDecodedInstruction *decoded,
 	const ZydisDecodedOperand *to = &operands[0], *from = &operands[1];
 
 	instruction->sets = NO_ARGUMENT;
+	if (instruction->member.sets_flag)
+		instruction->constant = from->imm.value.u;
 	if (decoded->operand_count_visible != 2 || to->size < 32)
 		return;
 	if (decoded->mnemonic == ZYDIS_MNEMONIC_MOV && from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
@@ -63,6 +65,8 @@ static struct member describe_member(const ZydisDecodedInstruction *decoded,
 			.offset = memory->mem.disp.value,
 			.written = memory->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE,
 			.moved = moved,
+			.sets_flag = decoded->mnemonic == ZYDIS_MNEMONIC_MOV && memory->size == 8 &&
+				     other->type == ZYDIS_OPERAND_TYPE_IMMEDIATE,
 			.other = moved && other->type == ZYDIS_OPERAND_TYPE_REGISTER
 					 ? other->reg.value
 					 : ZYDIS_REGISTER_NONE,

@@ -13,7 +13,8 @@ struct member {
 	ZydisRegister base; /* or none */
 	int64_t offset;
 	bool written;
-	bool moved; /* 32 bits of it, by a plain move: to or from `other`, or from `constant` */
+	bool moved;	/* 32 bits of it, by a plain move: to or from `other`, or from `constant` */
+	bool sets_flag; /* one byte of it, from `constant` */
 	ZydisRegister other;
 };
 

@@ -76,7 +76,7 @@ bool machine_list_calls(const struct symbol *caller, uint64_t callee, unsigned a
 
 static bool stores_constant(const struct member *member)
 {
-	return member->written && member->moved && !member->other;
+	return member->written && (member->sets_flag || (member->moved && !member->other));
 }
 
 bool machine_list_stores(const struct symbol *function, uint32_t offset, store_site_list *sites)

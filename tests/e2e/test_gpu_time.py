@@ -1,0 +1,205 @@
+"""GPU time on real NCCL, against its own kernel events and the simulated GPU's account."""
+
+import json
+import os
+import shutil
+import statistics
+
+import pytest
+from diff_jobs import diff
+from faults import diagnose, named
+from harness import JOB, ROOT, commbpf, nanoseconds
+
+ONE_HOST = "--ranks 4 --ranks-per-host 4 --size 256K"
+ORACLE = ROOT / "build/rig/libnccl-oracle.so"
+WITH_KERNELS = {"NCCL_ORACLE_MASK": "0x47"}
+# The trace's start is read from two clocks, one after the other.
+SLACK_NS = 50_000
+
+
+@pytest.fixture
+def stamping(nccl):
+    if nccl.version < 22700:
+        pytest.skip("NCCL's kernels write timestamps from 2.27")
+    return nccl
+
+
+@pytest.fixture
+def plugin(tmp_path):
+    path = tmp_path / "plugin.so"
+    assert commbpf("plugin", "-o", path).returncode == 0
+    return {"NCCL_PROFILER_PLUGIN": str(path)}
+
+
+def launch(lab, nccl, arguments, **environment):
+    command = [JOB, "--lib", nccl.path, "--quiet", *arguments.split()]
+    return lab.capture("--gpu-time", "--", *command, env=os.environ | environment)
+
+
+def lines_of(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def oracles_kernels(path):
+    """For each task in the order of launch: each channel's start and end, by the GPU's timer."""
+    lines = lines_of(path)
+    starts = [line for line in lines if line["phase"] == "start"]
+    ends = {line["id"]: line["gpu_ns"] for line in lines if line["phase"] == "state"}
+    return [
+        {
+            kernel["channel"]: (kernel["gpu_ns"], ends[kernel["id"]])
+            for kernel in starts
+            if kernel["kind"] == "kernel_channel" and kernel["parent"] == task["id"]
+        }
+        for task in starts
+        if task["kind"] in ("coll", "p2p")
+    ]
+
+
+@pytest.mark.every_build
+@pytest.mark.parametrize("hosts", ["--ranks 4 --ranks-per-host 4", "--ranks 2"])
+def test_a_jobs_own_plugin_gives_its_kernel_events_with_no_flag(lab, stamping, hosts):
+    arguments = f"{hosts} --size 256K --op allreduce,allgather,sendrecv --iters 4 --compute-ms 3"
+    trace = lab.trace(stamping, f"{arguments} --oracle {lab.directory}", **WITH_KERNELS)
+    # The simulated GPU's timer is the wall clock.
+    timer_ns = int(trace.start["epoch_ns"])
+    for number, process in trace.processes.items():
+        tasks = [task for task in trace.of("coll", "p2p") if task.pid == number]
+        expected = oracles_kernels(lab.directory / f"oracle.{process['pid']}.jsonl")
+        assert len(tasks) == len(expected) == 16
+        for task, stamps in zip(tasks, expected, strict=True):
+            kernels = {c.args["channel"]: c for c in task.children if c.cat == "kernel"}
+            assert task.args["timing"] == "gpu" and kernels.keys() == stamps.keys()
+            assert task.args.get("proxied", False) == any(c.cat == "proxy" for c in task.children)
+            first, last = min(s for s, _ in stamps.values()), max(e for _, e in stamps.values())
+            for channel, (start, end) in stamps.items():
+                kernel = kernels[channel]
+                assert (kernel.start - task.start, task.end - kernel.end) == (
+                    start - first,
+                    last - end,
+                )
+            assert task.end - task.start == last - first
+            late_ns = task.start - (first - timer_ns)
+            assert -SLACK_NS <= late_ns <= nanoseconds(task.args["clock_error_us"]) + SLACK_NS
+
+
+@pytest.mark.every_build
+def test_a_command_is_given_the_plugin(lab, stamping):
+    arguments = f"{ONE_HOST} --iters 10 --slow-gpu 3 --delay-ms 20 --account {lab.directory}"
+    trace = launch(lab, stamping, arguments, TMPDIR=str(lab.directory)).trace()
+    assert len(trace.processes) == 4 and not list(lab.directory.glob("*.so"))
+    shares = []
+    for number, process in trace.processes.items():
+        lines = lines_of(lab.directory / f"fifo.{process['pid']}.jsonl")
+        runs = [line for line in lines if line["kind"] == "finish"]
+        tasks = [task for task in trace.of("coll") if task.pid == number]
+        assert [task.args["timing"] for task in tasks] == ["gpu"] * 10
+        for task, run in zip(tasks, runs, strict=True):
+            began, ended = run["began_ns"] - trace.origin_ns, run["ns"] - trace.origin_ns
+            assert began <= task.start and task.end - task.start <= ended - began
+            assert task.end - nanoseconds(task.args["clock_error_us"]) <= ended
+            shares.append((task.end - task.start) / (ended - began))
+    assert statistics.median(shares) > 0.95
+
+
+@pytest.mark.parametrize("fault, cause", [("--slow-gpu", "gpu"), ("--straggler", "host")])
+def test_the_late_rank_is_named_among_four_on_a_host(lab, newest_nccl, plugin, fault, cause):
+    arguments = f"{ONE_HOST} --warmup 1 --iters 20 --compute-ms 2 {fault} 2 --delay-ms 40"
+    trace = lab.trace(newest_nccl, arguments, "--gpu-time", **plugin)
+    (finding,) = diagnose(trace.path)[1]["findings"]
+    assert (finding["kind"], named(finding), finding["cause"]) == ("straggler", [2], cause)
+
+
+def test_a_gpu_that_never_begins_is_named_among_four_on_a_host(lab, newest_nccl, plugin):
+    job = lab.job(newest_nccl, f"{ONE_HOST} --slow-gpu 1 --delay-ms 600000 --at 3", **plugin)
+    tracer = lab.attach(job, "-d", "1500ms", "--last", "1h")
+    job.release().run_on(3)
+    tracer.wait()
+    (path,) = lab.directory.glob("trace*.json")
+    (finding,) = diagnose(path, "--stuck-after", "200ms")[1]["findings"]
+    assert (finding["kind"], named(finding), finding["seq"]) == ("hang", [1], 3)
+
+
+def test_diff_catches_a_slowdown_within_a_host(lab, newest_nccl):
+    def run(delay_ms):
+        arguments = f"{ONE_HOST} --iters 24 --slow-gpu 0 --delay-ms {delay_ms}"
+        return launch(lab, newest_nccl, arguments).wait().path
+
+    found = diff(run(20), run(60), "--skip", 2)
+    assert found["verdict"] == "regression", found
+
+
+def test_diff_does_not_compare_the_gpus_times_with_the_networks(lab, newest_nccl, plugin):
+    arguments = "--size 256K --warmup 1 --iters 12"
+    base = lab.trace(newest_nccl, arguments)
+    slower = lab.trace(newest_nccl, f"{arguments} --slow-gpu 0 --delay-ms 40", **plugin)
+    assert {task.args["timing"] for task in base.of("coll")} == {"network"}
+    assert {task.args["timing"] for task in slower.of("coll")} == {"gpu"}
+    assert diff(base.path, slower.path)["verdict"] == "same"
+
+
+@pytest.mark.every_build
+def test_times_that_nccl_miscounts_are_left_out(lab, stamping):
+    trace = launch(lab, stamping, "--ranks-per-host 2 --size 1K --op allreduce,alltoall").trace()
+    timings = [task.args["timing"] for task in trace.of("coll", rank=0)]
+    is_miscounted = stamping.version < 23100
+    assert timings == ["gpu"] + ["launch" if is_miscounted else "gpu"] * 4
+    assert (
+        any("send to oneself" in w["args"].get("message", "") for w in trace.instants)
+        == is_miscounted
+    )
+
+
+def test_the_other_commands_and_the_viewer_take_gpu_time(lab, newest_nccl, plugin, perfetto):
+    trace = lab.trace(newest_nccl, "--size 256K --iters 3", **plugin)
+    kernels, merged = len(trace.of("kernel")), lab.directory / "merged.json"
+    assert commbpf("merge", trace.path, "-o", merged).returncode == 0
+    counts, errors = perfetto(
+        merged,
+        "select count(*) from slice where category = 'kernel'",
+        "select name from stats where severity != 'info' and value > 0",
+    )
+    assert kernels >= 6 and (counts, errors) == ([[kernels]], [])
+    matrix = json.loads(commbpf("report", "--json", "--view", "matrix", trace.path).stdout)
+    assert [row["bytes"] for row in matrix["matrix"]] == [3 * 256 << 10] * 2
+    for form, word in ("inspector", '"kernel_gpu"'), ("nccl-plugin", '"COLL"'):
+        assert (
+            commbpf("export", trace.path, "--to", form, "-o", lab.directory / form).returncode == 0
+        )
+        assert [word in path.read_text() for path in (lab.directory / form).iterdir()] == [True] * 2
+
+
+def test_a_running_job_that_cannot_says_why_and_what_to_do(lab, newest_nccl):
+    for arguments, cause in ("", "it has none"), (f"--oracle {lab.directory}", "does not ask"):
+        job = lab.job(newest_nccl, f"--size 1K {arguments}")
+        result = commbpf("--gpu-time", "-p", job.pid, cwd=lab.directory)
+        assert result.returncode == 1 and cause in result.stderr
+        assert (
+            "`commbpf plugin -o FILE` and start it with NCCL_PROFILER_PLUGIN=FILE" in result.stderr
+        )
+        job.run().finish()
+    assert not list(lab.directory.glob("commbpf-*"))
+
+
+@pytest.mark.parametrize("how", ["variable", "file", "name"])
+def test_a_jobs_own_plugin_is_not_displaced(lab, newest_nccl, how):
+    shutil.copy(ORACLE, lab.directory / "libnccl-profiler.so")
+    (lab.directory / "nccl.conf").write_text(f"NCCL_PROFILER_PLUGIN={ORACLE}\n")
+    environment = {
+        "variable": {"NCCL_PROFILER_PLUGIN": str(ORACLE)},
+        "file": {"NCCL_CONF_FILE": str(lab.directory / "nccl.conf")},
+        "name": {"LD_LIBRARY_PATH": str(lab.directory)},
+    }[how]
+    environment["NCCL_ORACLE_DIR"] = str(lab.directory)
+    tracer = launch(lab, newest_nccl, "--size 1K --iters 3", **environment).wait()
+    for path in (paths := list(lab.directory.glob("oracle.*"))):
+        assert sum(line["kind"] == "coll" for line in lines_of(path)) == 2 * 3
+    assert len(paths) == 2 and "nothing was timed on the GPU" in tracer.output
+
+
+def test_writing_the_plugin_again_leaves_a_job_that_uses_it_running(lab, newest_nccl, plugin):
+    job = lab.job(newest_nccl, "--size 1K --iters 0", **plugin).release()
+    before = os.stat(plugin["NCCL_PROFILER_PLUGIN"]).st_ino
+    assert commbpf("plugin", "-o", plugin["NCCL_PROFILER_PLUGIN"]).returncode == 0
+    assert os.stat(plugin["NCCL_PROFILER_PLUGIN"]).st_ino != before
+    job.run_on(20)
