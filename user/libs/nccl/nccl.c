@@ -2,13 +2,14 @@
 
 #include "libs/nccl/build.h"
 #include "libs/nccl/decoder.h"
+#include "libs/nccl/kin.h"
 #include "libs/nccl/plugin.h"
 #include "libs/nccl/state.h"
 #include "nccl.skel.h"
 
 static bool is_in(const struct binary *binary)
 {
-	return binary_defines(binary, NCCL_VERSION_FUNCTION);
+	return nccl_kin_of(binary) == KIN_NCCL;
 }
 
 const struct library nccl_library = {
