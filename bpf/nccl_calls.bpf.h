@@ -101,7 +101,7 @@ static __noinline int on_api(struct pt_regs *regs, __u32 cookie)
 		(struct nccl_arguments){ ARG1(regs), ARG2(regs), ARG3(regs), func, ARG4(regs), 0 };
 	PIN(fifth);
 	PIN(comm);
-	switch (func) {
+	switch (func % NCCL_API_FORMS) {
 	case NCCL_API_BROADCAST:
 	case NCCL_API_SCATTER:
 	case NCCL_API_GATHER:

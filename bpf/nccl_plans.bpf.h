@@ -9,6 +9,10 @@
 
 #define P2P_CONNECTOR 1
 
+/* RCCL keeps an op's connector in the top two bits of its peer, where NCCL has zeros. */
+#define PEER_OF(word) ((word) % (1u << 30))
+#define CONNECTOR_OF(word) ((word) >> 30 ?: P2P_CONNECTOR)
+
 /* The longest plan is ROUNDS * ROUNDS items. Two short loops verify faster than a long one. */
 #define ROUNDS 256
 
@@ -117,9 +121,9 @@ static __always_inline bool sibling_sends(struct hit *hit, const struct nccl_lay
 
 	READ(hit, next,
 	     walk->comm + at->comm_channels + channel * at->channel_size + at->channel_peers);
-	READ(hit, next, next + peer * sizeof(__u64));
+	READ(hit, next, next + PEER_OF(peer) * sizeof(__u64));
 	READ(hit, carrier,
-	     next + at->peer_send + P2P_CONNECTOR * at->connector_size + at->connector_proxy);
+	     next + at->peer_send + CONNECTOR_OF(peer) * at->connector_size + at->connector_proxy);
 	return !hit->failed && carrier != walk->rank;
 }
 
@@ -167,7 +171,7 @@ static __always_inline void walk_op(struct hit *hit, const struct nccl_layout *a
 	record->is_kernel = is_kernel;
 	record->by_sibling = number & 1 && pattern == at->send_pattern &&
 			     sibling_sends(hit, at, walk, channel, peer);
-	record->peer = peer;
+	record->peer = PEER_OF(peer);
 	record->channel = channel;
 	record->pattern = pattern;
 	READ_OR(hit, record->func, op, at->op_func, 0);

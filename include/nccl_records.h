@@ -49,6 +49,9 @@ enum nccl_api {
 	NCCL_APIS
 };
 
+/* Any other function has the parameters of the one that its number is, modulo this. */
+#define NCCL_API_FORMS 16
+
 enum nccl_record_kind {
 	NCCL_RECORD_CALL,
 	NCCL_RECORD_COLL,
