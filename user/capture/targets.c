@@ -105,7 +105,7 @@ static bool add_tap(struct targets *targets, struct target *target, const struct
 				   .pid_depth = process_pid_depth(&relative->process),
 				   .code_base = use->code_base },
 		.source = { targets->timeline, use->file->library->name,
-			    .commons = &target->commons },
+			    .commons = &target->commons, .code_base = use->code_base },
 		.unprobed_from_ns = loaded_since_start ? relative->unchanged_ns : UNKNOWN,
 	};
 	targets->owners[number] = target;

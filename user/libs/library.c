@@ -7,11 +7,13 @@
 #include "libs/mscclpp/mscclpp.h"
 #include "libs/nccl/logs.h"
 #include "libs/nccl/nccl.h"
+#include "libs/nccl/rccl.h"
 #include "libs/nccl/startup.h"
 
 const struct library *const libraries[] = {
-	&nccl_library,	  &mpi_library,	      &armci_library,	     &gloo_library,
-	&mscclpp_library, &nccl_logs_library, &nccl_startup_library, &mpi_startup_library,
+	&nccl_library,	       &rccl_library,	     &mpi_library,	 &armci_library,
+	&gloo_library,	       &mscclpp_library,     &nccl_logs_library, &rccl_logs_library,
+	&nccl_startup_library, &mpi_startup_library,
 };
 
 const size_t library_count = ARRAY_SIZE(libraries);

@@ -6,7 +6,7 @@
 
 struct commons commons_new(uint64_t job)
 {
-	return (struct commons){ job, TABLE_OF(void *), origins_new() };
+	return (struct commons){ job, TABLE_OF(void *), .origins = origins_new() };
 }
 
 void *commons_object(struct commons *commons, const void *name, size_t bytes)
@@ -40,6 +40,8 @@ struct span source_open(struct source *source, enum span_category category, cons
 
 	memcpy(span.place.thread_name, record->thread_name, sizeof(span.place.thread_name));
 	source_identify(source, &span);
+	if (category == SPAN_API && source->commons && source->commons->listener.hear)
+		source->commons->listener.hear(source->commons->listener.context, &span);
 	return span;
 }
 

@@ -27,11 +27,18 @@ struct timeline {
 	size_t sites_owed; /* spans may name them, but the sink has yet to be told what they are */
 };
 
+/* Told of each `api` span as it is opened, so that a library that wraps another sees it called. */
+struct call_listener {
+	void (*hear)(void *context, const struct span *span);
+	void *context;
+};
+
 /* Shared by all the decoders of a process. */
 struct commons {
 	uint64_t job; /* the same in all of its processes, where the launcher shows that; or 0 */
 	struct table objects;
 	struct origins origins;
+	struct call_listener listener;
 };
 
 struct commons commons_new(uint64_t job);
@@ -47,6 +54,7 @@ struct source {
 	uint32_t process;
 	int64_t since_ns; /* no record has been missed from then on */
 	struct commons *commons;
+	uint64_t code_base; /* of the library's file, as in its tap */
 };
 
 /* Why and when open spans are closed without their end having been seen. */

@@ -1,11 +1,17 @@
 #include "libs/nccl/abi.h"
 
+#include <stdio.h>
 #include <string.h>
 
+#include "libs/nccl/kin.h"
 #include "target/debuginfo.h"
 #include "target/machine.h"
+#include "target/storage.h"
 
 enum { ANY = 0, NOW = 99 };
+
+/* RCCL packs an op's peer with its connector, and the probes take the two apart. */
+enum { RCCL_PEER_BITS = 30 };
 
 struct versions {
 	uint32_t first, last; /* minor */
@@ -23,22 +29,57 @@ static const struct field {
 #undef X
 };
 
+/* What RCCL calls some of the constants. */
+#define RCCL_CONSTANTS(X) \
+	X(NCCL_FLOAT8_E4M3, "ncclFp8E4M3", ANY, ANY) X(NCCL_FLOAT8_E5M2, "ncclFp8E5M2", ANY, ANY)
+
 static const struct constant {
 	enum nccl_constant name;
 	const char *enumerator;
 	struct versions versions;
 } constants[] = {
 #define X(name, enumerator, first, last) { name, enumerator, { first, last } },
-	NCCL_CONSTANTS(X) NCCL_OLDER_CONSTANTS(X)
+	NCCL_CONSTANTS(X) NCCL_OLDER_CONSTANTS(X) RCCL_CONSTANTS(X)
 #undef X
 };
+
+/* "RCCL version 2.13.4+hip5.7" or "RCCL version : 2.21.5". */
+static bool read_rccl_banner(const struct binary *binary, uint32_t *version)
+{
+	static const char start[] = "RCCL version ";
+	GElf_Shdr constants;
+	uint64_t available;
+
+	if (!binary_find_constants(binary, &constants))
+		return false;
+
+	const char *bytes = (const char *)binary_bytes_at(binary, constants.sh_addr, &available);
+	const char *end = bytes ? bytes + MIN(available, constants.sh_size) : NULL;
+
+	for (const char *at = bytes; at && (at = memmem(at, end - at, start, strlen(start)));
+	     at++) {
+		char banner[32] = "", minor[3], patch[3];
+
+		memcpy(banner, at, MIN(sizeof(banner) - 1, (size_t)(end - at)));
+		if (sscanf(banner, "RCCL version%*[ :]2.%2[0-9].%2[0-9]", minor, patch) == 2) {
+			*version =
+				20000 + strtoul(minor, NULL, 10) * 100 + strtoul(patch, NULL, 10);
+			return true;
+		}
+	}
+	return false;
+}
 
 bool nccl_read_version(const struct binary *binary, uint32_t *version)
 {
 	struct symbol function;
 
-	if (!binary_find_symbol(binary, NCCL_VERSION_FUNCTION, &function) ||
-	    !machine_stored_constant(&function, version))
+	if (!binary_find_symbol(binary, NCCL_VERSION_FUNCTION, &function))
+		return false;
+	/* From 2.21 RCCL's public functions only jump through a table. */
+	if (nccl_kin_of(binary) == KIN_RCCL && read_rccl_banner(binary, version))
+		return true;
+	if (!machine_stored_constant(&function, version))
 		return false;
 	/* Up to 2.8 the minor version had one digit. */
 	if (*version < 10000)
@@ -67,9 +108,12 @@ static bool take_field(const struct field *field, const struct member_query *ans
 		       struct nccl_layout *layout)
 {
 	uint64_t bits = field->bytes ? answer->bit_offset : answer->bits;
+	bool is_packed_peer = field->position == offsetof(struct nccl_layout, op_peer) &&
+			      answer->bits == RCCL_PEER_BITS;
 
 	/* A wider field is read by its low bytes. */
-	if (!answer->bits || answer->bits < 8 * field->bytes || bits % 8 || bits / 8 >= NCCL_ABSENT)
+	if (!answer->bits || (answer->bits < 8 * field->bytes && !is_packed_peer) || bits % 8 ||
+	    bits / 8 >= NCCL_ABSENT)
 		return false;
 	*(uint32_t *)((char *)layout + field->position) = bits / 8;
 	return true;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "libs/nccl/abi.h"
+#include "libs/nccl/kin.h"
 #include "libs/nccl/public.h"
 #include "libs/nccl/sites.h"
 #include "libs/nccl/state.h"
@@ -12,6 +13,12 @@
 
 #define CALLS_ONLY ", so only its calls are traced; "
 #define USE_FULL_BUILD "install its debug file, or use a build that has DWARF"
+
+static const char *better_build(const struct binary *binary)
+{
+	return nccl_kin_of(binary) == KIN_RCCL ? "another build of RCCL"
+					       : "NVIDIA's or conda-forge's build";
+}
 
 static bool find_abi(const struct binary *binary, struct nccl_build *build, struct error *why)
 {
@@ -30,6 +37,9 @@ static bool find_abi(const struct binary *binary, struct nccl_build *build, stru
 	case NCCL_DWARF_MISSING:
 		break;
 	}
+	/* RCCL has NCCL's version numbers but structs of its own. */
+	if (nccl_kin_of(binary) == KIN_RCCL)
+		return fail(why, "has no usable DWARF" CALLS_ONLY USE_FULL_BUILD);
 	if (!nccl_abi_from_table(build->version, &build->abi))
 		return fail(why, "has no usable DWARF and is not in commbpf's table" CALLS_ONLY
 					 USE_FULL_BUILD);
@@ -83,13 +93,14 @@ static bool examine_internals(const struct binary *binary, enum detail detail,
 	if (!find_abi(binary, build, limitation))
 		return false;
 	if (!nccl_find_sites(binary, detail, build))
-		return fail(limitation, "lacks the functions that commbpf probes" CALLS_ONLY
-					"use NVIDIA's or conda-forge's build");
+		return fail(limitation,
+			    "lacks the functions that commbpf probes" CALLS_ONLY "use %s",
+			    better_build(binary));
 	if (build->base.detail < detail)
 		fail(limitation,
-		     "has no safe place for the %s probes, so it is traced at --detail %s; use "
-		     "NVIDIA's or conda-forge's build",
-		     detail_names[build->base.detail + 1], detail_names[build->base.detail]);
+		     "has no safe place for the %s probes, so it is traced at --detail %s; use %s",
+		     detail_names[build->base.detail + 1], detail_names[build->base.detail],
+		     better_build(binary));
 	complete_layout(build);
 	read_words(binary, "ncclAlgoStr", build->algorithms, NCCL_ALGORITHMS);
 	read_words(binary, "ncclProtoStr", build->protocols, NCCL_PROTOCOLS);
@@ -104,8 +115,8 @@ bool nccl_examine(const struct binary *binary, enum detail detail, struct build 
 
 	/* Libraries that only borrow NCCL's names give their own version, or ask for NCCL's. */
 	if (!nccl_read_version(binary, &build->version) || build->version / 10000 != 2)
-		return fail(error, "its NCCL does not show a version of NCCL 2; use NVIDIA's or "
-				   "conda-forge's build");
+		return fail(error, "its NCCL does not show a version of NCCL 2; use %s",
+			    better_build(binary));
 	snprintf(base->version, sizeof(base->version), "2.%u.%u", build->version / 100 % 100,
 		 build->version % 100);
 	if (!examine_internals(binary, detail, build, &limitation) &&

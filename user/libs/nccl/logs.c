@@ -6,7 +6,9 @@
 #include "libs/logs/build.h"
 #include "libs/logs/decoder.h"
 #include "libs/nccl/abi.h"
+#include "libs/nccl/kin.h"
 #include "libs/nccl/nccl.h"
+#include "libs/nccl/rccl.h"
 
 enum {
 	SINCE_BOOTSTRAP_IS_USUAL = 22300,
@@ -33,11 +35,22 @@ struct nccl_log_build {
 	uint32_t version;
 };
 
-static bool is_in(const struct binary *binary)
+static bool holds(const struct binary *binary, enum nccl_kin kin)
 {
 	uint32_t version;
 
-	return nccl_read_version(binary, &version) && version / 10000 == 2;
+	return nccl_kin_of(binary) == kin && nccl_read_version(binary, &version) &&
+	       version / 10000 == 2;
+}
+
+static bool is_in(const struct binary *binary)
+{
+	return holds(binary, KIN_NCCL);
+}
+
+static bool is_in_rccl(const struct binary *binary)
+{
+	return holds(binary, KIN_RCCL);
 }
 
 static bool examine(const struct binary *binary, enum detail detail, struct build *base,
@@ -81,6 +94,24 @@ const struct library nccl_logs_library = {
 	.companion_of = &nccl_library,
 	.is_wanted = log_is_wanted,
 	.is_in = is_in,
+	.probes = log_probes,
+	.examine = examine,
+	.apply = apply,
+	.upload = log_upload,
+	.build_bytes = sizeof(struct nccl_log_build),
+	.layout_offset = offsetof(struct nccl_log_build, logs.layout),
+	.decoder_new = log_decoder_new,
+	.decode = log_decode,
+	.cut = log_decoder_cut,
+	.decoder_free = log_decoder_free,
+};
+
+const struct library rccl_logs_library = {
+	.name = "nccl",
+	.title = "RCCL",
+	.companion_of = &rccl_library,
+	.is_wanted = log_is_wanted,
+	.is_in = is_in_rccl,
 	.probes = log_probes,
 	.examine = examine,
 	.apply = apply,

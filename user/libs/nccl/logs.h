@@ -4,6 +4,6 @@
 
 #include "libs/library.h"
 
-extern const struct library nccl_logs_library;
+extern const struct library nccl_logs_library, rccl_logs_library;
 
 #endif

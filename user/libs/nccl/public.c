@@ -4,12 +4,13 @@
 #include <string.h>
 
 #include "libs/nccl/abi.h"
+#include "libs/nccl/kin.h"
 #include "libs/nccl/names.h"
 #include "libs/nccl/wrappers.h"
 #include "target/machine.h"
 
-/* Every version from 2.18 to this one is known to keep commHash just before its rank. */
-enum { NEWEST_WITH_KNOWN_HASH = 23299 };
+/* Every version from 2.18 to these is known to keep commHash just before its rank. */
+enum { NEWEST_WITH_KNOWN_HASH = 23299, NEWEST_RCCL_WITH_KNOWN_HASH = 22199 };
 
 _Static_assert(NCCL_BROADCAST + NCCL_API_GATHER == NCCL_GATHER, "the two are in the same order");
 
@@ -26,8 +27,13 @@ static uint32_t member_given_by(const struct binary *binary, const char *getter)
 {
 	struct symbol function;
 	uint32_t offset;
+	char inner[64];
 
-	if (!binary_find_symbol(binary, getter, &function) ||
+	/* Where RCCL's public function only jumps through a table, this one does the work. */
+	snprintf(inner, sizeof(inner), "_Z%zu%s_implP8ncclCommPi", strlen(getter) + strlen("_impl"),
+		 getter);
+	if (!(binary_find_symbol(binary, inner, &function) ||
+	      binary_find_symbol(binary, getter, &function)) ||
 	    !machine_copied_member(&function, &offset))
 		return NCCL_ABSENT;
 	return offset;
@@ -45,8 +51,10 @@ static void find_members(const struct binary *binary, uint32_t version, struct n
 	layout->comm_device = member_given_by(binary, "ncclCommCuDevice");
 
 	bool familiar = rank % 8 == 0 && nranks == rank + 4 && layout->comm_device == rank + 8;
+	uint32_t newest = nccl_kin_of(binary) == KIN_RCCL ? NEWEST_RCCL_WITH_KNOWN_HASH
+							  : NEWEST_WITH_KNOWN_HASH;
 
-	if (familiar && version >= NCCL_SINCE_SHARED_RESOURCES && version <= NEWEST_WITH_KNOWN_HASH)
+	if (familiar && version >= NCCL_SINCE_SHARED_RESOURCES && version <= newest)
 		layout->comm_hash = rank - sizeof(uint64_t);
 }
 

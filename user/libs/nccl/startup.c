@@ -2,6 +2,7 @@
 #include "libs/nccl/startup.h"
 
 #include "libs/nccl/abi.h"
+#include "libs/nccl/kin.h"
 #include "libs/nccl/nccl.h"
 #include "libs/nccl/public.h"
 #include "libs/phases.h"
@@ -52,8 +53,9 @@ static bool is_in(const struct binary *binary)
 {
 	uint32_t version;
 
-	return nccl_read_version(binary, &version) && version >= NCCL_SINCE_SHARED_RESOURCES &&
-	       version / 10000 == 2 && binary_defines(binary, roots->symbol);
+	return nccl_kin_of(binary) == KIN_NCCL && nccl_read_version(binary, &version) &&
+	       version >= NCCL_SINCE_SHARED_RESOURCES && version / 10000 == 2 &&
+	       binary_defines(binary, roots->symbol);
 }
 
 /* The getters show all that is needed, so DWARF is not read a second time. */
