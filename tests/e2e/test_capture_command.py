@@ -175,7 +175,9 @@ def test_no_supported_library(lab):
     bystander = lab.start(Process, ["cat"])
     result = commbpf("-p", bystander.pid, "--wait", "200ms", cwd=lab.directory)
     assert_refused(
-        result, r"no supported library \(NCCL, MPI, ARMCI, Gloo\) in process \d+ .*; give the pid"
+        result,
+        r"no supported library \(NCCL, RCCL, MPI, ARMCI, Gloo, MSCCL\+\+\) "
+        r"in process \d+ .*; give the pid",
     )
     assert not list(lab.directory.glob("*.json"))
 

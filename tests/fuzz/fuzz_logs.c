@@ -5,7 +5,7 @@
 #include "fuzz.h"
 #include "libs/logs/build.h"
 #include "libs/logs/format.h"
-#include "libs/mscclpp/mscclpp.h"
+#include "libs/mscclpp/logs.h"
 #include "util/text.h"
 
 enum { KINDS_GIVEN = 5 };
@@ -41,7 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 
 	size_t pool_bytes = MIN(size - KINDS_GIVEN, LOG_POOL_BYTES);
-	void *decoder = mscclpp_library.decoder_new(&build.base, &source);
+	void *decoder = mscclpp_logs_library.decoder_new(&build.base, &source);
 
 	memcpy(record.pool, data + KINDS_GIVEN, pool_bytes);
 	/* Numbers come from the end, and are shifted so that some are small. */
@@ -54,9 +54,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	record.subsystems = record.values[1];
 	record.level = data[size - 1];
 	record.count = 255 - data[size - 2];
-	mscclpp_library.decode(decoder, &record.header,
-			       offsetof(struct log_record, pool) + pool_bytes);
-	mscclpp_library.decoder_free(decoder);
+	mscclpp_logs_library.decode(decoder, &record.header,
+				    offsetof(struct log_record, pool) + pool_bytes);
+	mscclpp_logs_library.decoder_free(decoder);
 
 	record.pool[LOG_POOL_BYTES - 1] = '\0';
 	if (log_parse_request(record.pool, &request, &error) && request.subsystems)

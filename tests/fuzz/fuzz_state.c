@@ -10,6 +10,8 @@
 #include "libs/mpi/build.h"
 #include "libs/mpi/open_mpi.h"
 #include "libs/mpi/state.h"
+#include "libs/mscclpp/build.h"
+#include "libs/mscclpp/state.h"
 #include "libs/nccl/abi.h"
 #include "libs/nccl/state.h"
 
@@ -113,6 +115,7 @@ static void read_as_mpi(void)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct gloo_build gloo;
+	static const struct mscclpp_build mscclpp = { .last_error = 8 };
 	struct argument_place places[MOST_ARGUMENTS];
 	struct gloo_live_group group;
 
@@ -122,6 +125,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	image_bytes = size;
 	read_as_nccl();
 	read_as_mpi();
+	read_as(&mscclpp.base, mscclpp_read_state);
 	reads = 0;
 	gloo_read_group(&gloo, &(struct memory){ .read = read_image }, CODE_BASE, &group);
 	machine_place_arguments(&(struct binary){ .fd = -1 },

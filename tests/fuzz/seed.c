@@ -1,4 +1,4 @@
-/* The least that commbpf takes for NCCL and for MPI: small enough to fuzz, and never run. */
+/* The least that commbpf takes for NCCL, MPI and MSCCL++: small enough to fuzz, and never run. */
 #include "seed_types.h"
 
 #define FUNCTION(name, symbol) \
@@ -70,6 +70,21 @@ FUNCTION(main_loop, "_Z17ncclProxyProgressPv")
 		control(b, c, ncclProfilerProxyCtrlActive, d);
 	}
 }
+
+HOOK(barrier, "_ZN7mscclpp12TcpBootstrap7barrierEv")
+HOOK(trigger, "_ZN7mscclpp12ProxyService13handleTriggerENS_12ProxyTriggerE")
+
+const void *bootstrap_functions[4] __asm__("_ZTVN7mscclpp12TcpBootstrapE");
+
+#define BOOTSTRAP_GETTER(name, symbol, index) \
+	int name(int *const *bootstrap) __asm__(symbol); \
+	int name(int *const *bootstrap) \
+	{ \
+		return bootstrap[1][index]; \
+	}
+
+BOOTSTRAP_GETTER(get_rank, "_ZNK7mscclpp12TcpBootstrap7getRankEv", 10)
+BOOTSTRAP_GETTER(get_nranks, "_ZNK7mscclpp12TcpBootstrap9getNranksEv", 11)
 
 struct comm {
 	int rank, flags;

@@ -5,6 +5,18 @@
 #include <cstring>
 #include <sys/mman.h>
 
+/* commbpf knows MSCCL++ by the functions that it traces. */
+namespace mscclpp
+{
+struct TcpBootstrap {
+	void barrier();
+};
+
+void TcpBootstrap::barrier()
+{
+}
+} // namespace mscclpp
+
 enum mscclppDebugLogLevel { NONE, VERSION, WARN, INFO };
 enum { INIT = 1, NET = 16, EXECUTOR = 1024, PAGE = 4096 };
 

@@ -4,6 +4,7 @@
 #include "libs/gloo/gloo.h"
 #include "libs/mpi/mpi.h"
 #include "libs/mpi/startup.h"
+#include "libs/mscclpp/logs.h"
 #include "libs/mscclpp/mscclpp.h"
 #include "libs/nccl/logs.h"
 #include "libs/nccl/nccl.h"
@@ -11,9 +12,9 @@
 #include "libs/nccl/startup.h"
 
 const struct library *const libraries[] = {
-	&nccl_library,	       &rccl_library,	     &mpi_library,	 &armci_library,
-	&gloo_library,	       &mscclpp_library,     &nccl_logs_library, &rccl_logs_library,
-	&nccl_startup_library, &mpi_startup_library,
+	&nccl_library,	       &rccl_library,	      &mpi_library,	    &armci_library,
+	&gloo_library,	       &mscclpp_library,      &nccl_logs_library,   &rccl_logs_library,
+	&mscclpp_logs_library, &nccl_startup_library, &mpi_startup_library,
 };
 
 const size_t library_count = ARRAY_SIZE(libraries);

@@ -113,6 +113,18 @@ uint64_t reading_caller_hint(const struct reading *reading, const struct visit *
 	return hint;
 }
 
+void reading_take_warning(struct reading *reading, uint64_t address)
+{
+	char *text = reading->warning;
+
+	if (*text)
+		return;
+	memory_string(&reading->memory, address, text, sizeof(reading->warning));
+	for (char *at = text; (at = strchr(at, '\n'));)
+		*at = at[1] ? ' ' : '\0';
+	text_clean(text);
+}
+
 void state_take_comm(struct trace_state *state, const struct span *span)
 {
 	state->has_comm = span_has(span, SPAN_COMM);

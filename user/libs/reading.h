@@ -84,6 +84,9 @@ struct stack_copy reading_frames(const struct reading *reading, const struct vis
 /* Changes if the caller has run on: its preserved registers, and the start of its frame. */
 uint64_t reading_caller_hint(const struct reading *reading, const struct visit *visit);
 
+/* Copies the library's last warning from there, as one line, unless the reading has one. */
+void reading_take_warning(struct reading *reading, uint64_t address);
+
 /* Takes `comm`, `rank` and `nranks`, as a decoder would have given them to a span. */
 void state_take_comm(struct trace_state *state, const struct span *span);
 

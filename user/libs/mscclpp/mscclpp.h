@@ -1,4 +1,4 @@
-/* MSCCL++. Only its log lines are traced, so it is looked for only with --logs. */
+/* MSCCL++: its core library, and the shim that gives it NCCL's names. */
 #ifndef LIBS_MSCCLPP_MSCCLPP_H
 #define LIBS_MSCCLPP_MSCCLPP_H
 
