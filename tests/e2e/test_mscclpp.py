@@ -84,13 +84,9 @@ def test_a_call_through_every_layer_is_one_collective(lab, shim):
     check_a_call_through_every_layer(lab, shim)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(
-    "compiler",
-    [
-        "clang++ -O2 -DEXECUTOR_COUNTS=3",
-        pytest.param("g++ -O0", marks=pytest.mark.matrix),
-        pytest.param("g++ -O3 -fcf-protection -fno-plt", marks=pytest.mark.matrix),
-    ],
+    "compiler", ["clang++ -O2 -DEXECUTOR_COUNTS=3", "g++ -O0", "g++ -O3 -fcf-protection -fno-plt"]
 )
 def test_other_builds_give_the_same(lab, compiler):
     check_a_call_through_every_layer(lab, build_mscclpp(lab.directory, compiler))

@@ -73,6 +73,7 @@ def test_with_dwarf_it_is_traced_in_full(lab, with_dwarf):  # noqa: F811
     copy.path.unlink()
 
 
+@pytest.mark.matrix
 def test_the_table_that_would_fit_is_still_not_used(lab, with_dwarf):  # noqa: F811
     copy = as_rccl(lab, with_dwarf, "--strip-debug")
     caller = lab.caller(copy.path)
