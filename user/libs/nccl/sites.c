@@ -12,6 +12,7 @@
 
 #include <string.h>
 
+#include "libs/nccl/kin.h"
 #include "libs/nccl/wrappers.h"
 #include "target/machine.h"
 #include "util/pretend.h"
@@ -355,7 +356,8 @@ bool nccl_find_sites(const struct binary *binary, enum detail detail, struct ncc
 		build->base.detail = next;
 		if (next == DETAIL_COLL && build->version >= NCCL_SINCE_PROFILER)
 			add_capture(binary, build);
-		if (next == DETAIL_PROXY)
+		/* AMD's timer does not count nanoseconds. */
+		if (next == DETAIL_PROXY && nccl_kin_of(binary) == KIN_NCCL)
 			add_kernels(binary, build);
 	}
 	return true;

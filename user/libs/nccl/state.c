@@ -431,21 +431,6 @@ static void add_comms(struct reader *reader, const address_list *addresses)
 			add_ops(reader, &reader->comms.items[i]);
 }
 
-static void read_warning(const struct reader *reader)
-{
-	struct reading *reading = reader->reading;
-	uint64_t offset = reader->build->globals.last_warning;
-	char *text = reading->warning;
-
-	if (!offset || *text)
-		return;
-	memory_string(reader->memory, reading->files->code_base + offset, text,
-		      sizeof(reading->warning));
-	for (char *at = text; (at = strchr(at, '\n'));)
-		*at = at[1] ? ' ' : '\0';
-	text_clean(text);
-}
-
 static void read_file(struct reading *reading)
 {
 	const struct nccl_build *build = (const struct nccl_build *)reading->files->build;
@@ -475,7 +460,9 @@ static void read_file(struct reading *reading)
 		if (comm->state.has_comm)
 			announce(&reader, comm);
 	}
-	read_warning(&reader);
+	if (build->globals.last_warning)
+		reading_take_warning(reading,
+				     reading->files->code_base + build->globals.last_warning);
 	free(reader.comms.items);
 	free(addresses.items);
 	free(visits.items);
