@@ -365,3 +365,9 @@ def test_launches_alone_give_a_note_and_network_traffic_none(notes_of):
     launches = calls(lambda *_: 0, lib="nccl", timing="launch")
     assert "only launches were seen" in notes_of(*four_hosts(), *launches)
     assert notes_of(*broadcasts(meets=True)) == ""
+
+
+@pytest.mark.parametrize(("error_us", "has_note"), [(9999, False), (10_000, True)])
+def test_sparse_samples_give_a_note(notes_of, error_us, has_note):
+    events = ring(60_000, lambda *_: {"wait_error_us": error_us})
+    assert ("Samples came" in notes_of(*world(4), *events)) == has_note

@@ -440,6 +440,24 @@ static struct habits habits_of(const struct activity *activity)
 	return habits;
 }
 
+/* Most of some process's long ops do not show when their data first moved. */
+static bool has_sparse_samples(const struct activity *activity)
+{
+	const struct process_activity *process;
+
+	table_for_each(&activity->processes, process) {
+		size_t long_ops = 0, blurred = 0;
+
+		vector_for_each(&process->ops, op) {
+			long_ops += (double)op->end_ns - op->start_ns >= LEAST_DELAY_NS;
+			blurred += (double)op->moved_ns - op->still_ns >= LEAST_DELAY_NS;
+		}
+		if (blurred >= FEWEST_TIMES && 2 * blurred > long_ops)
+			return true;
+	}
+	return false;
+}
+
 /* Says what kind of straggler the job's traffic could not have shown. */
 static void note_limits(const standings_list *all, const struct activity *activity,
 			struct findings *findings)
@@ -452,6 +470,9 @@ static void note_limits(const standings_list *all, const struct activity *activi
 		for (enum view view = 0; view < VIEWS; view++)
 			has_view[view] |= standings->by_view[view] >= FEWEST_TIMES;
 	}
+	if (has_sparse_samples(activity))
+		findings_note(findings, "Samples came 10 ms or more apart, which can hide a slow "
+					"GPU or link. --detail step needs none.");
 	if (has_collectives ? habits.waits_in_transfers : habits.transfers)
 		findings_note(findings, "A straggler cannot be ruled out: lateness is not judged "
 					"in sends and receives.");
