@@ -81,7 +81,9 @@ static void read_as(const struct build *build, void (*read_state)(struct reading
 static void read_as_nccl(void)
 {
 	static const uint32_t versions[] = { 21803, 22203, 22403, 22809 };
-	static struct nccl_build build = { .globals = { 8, 16, 24 } };
+	static struct nccl_build build = {
+		.globals = { .comms = 8, .comm_count = 16, .last_warning = 24 }
+	};
 	struct nccl_layout *at = &build.abi.layout;
 
 	build.version = versions[*image % ARRAY_SIZE(versions)];
