@@ -8,7 +8,7 @@ FUZZ_SECONDS ?= 60
 
 WARNINGS   := -Wall -Wextra -Werror
 PLUGIN     := $(BUILD)/libnccl-profiler-commbpf.so
-PLUGIN_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS)
+PLUGIN_FLAGS := -std=gnu11 -D_GNU_SOURCE -U_FORTIFY_SOURCE -Iinclude $(WARNINGS)
 USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -pthread -Iuser -Iinclude -isystem $(BUILD)/bpf $(WARNINGS) \
 	      -DPLUGIN_PATH=\"$(PLUGIN)\"
 BPF_FLAGS  := -target bpf -O2 -g $(WARNINGS) -Iinclude -Ivmlinux -DVMLINUX_H='"$(ARCH).h"' \
@@ -41,7 +41,7 @@ ALL_BUT_MAIN := $(filter-out $(BUILD)/user/cli/main.o,$(USER_OBJECTS))
 all: $(BUILD)/commbpf
 
 # It names no C library, so that it loads beside any. The job's own supplies what it calls.
-$(PLUGIN): plugin/profiler.c
+$(PLUGIN): plugin/profiler.c include/nccl_conf.h
 	@mkdir -p $(@D)
 	gcc $(PLUGIN_FLAGS) -O2 -fPIC -fno-stack-protector -shared -nostdlib -s -o $@ $<
 

@@ -8,9 +8,13 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <stddef.h>
-#include <string.h>
+
+#include "nccl_conf.h"
 
 enum { KERNEL_EVENTS = 1 << 6, SERVED_VERSION = 4, NEWEST_VERSION = 9 };
+
+/* An NCCL that knows this version also looks for a profiler in its network plugin. */
+enum { BUNDLED_SINCE_VERSION = 5 };
 
 /* These declare only the leading parameters that they use. */
 
@@ -52,21 +56,21 @@ static void *find_version(void *library, int version)
 static int find_network(struct dl_phdr_info *info, __attribute__((unused)) size_t bytes,
 			void *found)
 {
-	*(const char **)found = strstr(info->dlpi_name, "libnccl-net") ? info->dlpi_name : NULL;
+	const char *name = info->dlpi_name, *chosen = getenv("NCCL_NET_PLUGIN");
+	bool is_chosen = chosen && strstr(chosen, ".so") && strstr(name, chosen);
+
+	*(const char **)found = is_chosen || strstr(name, "libnccl-net") ? name : NULL;
 	return *(const char **)found != NULL;
 }
 
-/* By its default name, or else within the network plugin. NULL if there is none. */
-static void *open_jobs_own(void)
+static void *open_bundled(void)
 {
-	void *library = dlopen("libnccl-profiler.so", RTLD_NOW);
 	const char *network = NULL;
 
-	/* This file can have been installed under that name. */
-	if (library)
-		return dlsym(library, "commbpf_plugin") ? NULL : library;
 	dl_iterate_phdr(find_network, &network);
-	library = network ? dlopen(network, RTLD_NOW | RTLD_NOLOAD) : NULL;
+
+	void *library = network ? dlopen(network, RTLD_NOW | RTLD_NOLOAD) : NULL;
+
 	for (int version = 1; library && version <= NEWEST_VERSION; version++)
 		if (find_version(library, version))
 			return library;
@@ -75,11 +79,39 @@ static void *open_jobs_own(void)
 	return NULL;
 }
 
+/* As a configuration file names it, in full or by its suffix, or else by its default name. */
+static void *open_named(void)
+{
+	struct nccl_plugin_setting setting;
+	char name[sizeof(setting.value) + sizeof("libnccl-profiler-.so")];
+
+	if (!nccl_find_plugin_setting(getenv("HOME"), &setting) || !*setting.value)
+		return dlopen("libnccl-profiler.so", RTLD_NOW);
+	snprintf(name, sizeof(name), "libnccl-profiler-%s.so", setting.value);
+	return dlopen(setting.value, RTLD_NOW) ?: dlopen(name, RTLD_NOW);
+}
+
+/* NULL if there is none. */
+static void *open_jobs_own(bool may_be_bundled)
+{
+	void *library = open_named();
+
+	/* This file can have been installed under that name. */
+	if (library)
+		return dlsym(library, "commbpf_plugin") ? NULL : library;
+	return may_be_bundled ? open_bundled() : NULL;
+}
+
 const char commbpf_plugin = 1;
 
 static void *resolve(int version)
 {
-	void *own = open_jobs_own();
+	/* NCCL asks for its newest version first. */
+	static bool may_be_bundled;
+
+	may_be_bundled |= version >= BUNDLED_SINCE_VERSION;
+
+	void *own = open_jobs_own(may_be_bundled);
 
 	if (own)
 		return find_version(own, version);

@@ -206,18 +206,12 @@ static int trace_command(struct options *options)
 
 static int trace_command_on_gpu(struct options *options)
 {
-	struct lent_plugin plugin;
 	struct error error;
 
-	if (!plugin_lend(&plugin, &error)) {
-		say("%s", error.text);
-		return EXIT_ONLY_COMMBPF_FAILED;
-	}
-
-	int status = trace_command(options);
-
-	plugin_take_back(&plugin);
-	return status;
+	if (plugin_lend(&error))
+		return trace_command(options);
+	say("%s", error.text);
+	return EXIT_ONLY_COMMBPF_FAILED;
 }
 
 static int trace_running(const struct options *options)

@@ -1,11 +1,6 @@
 /* commbpf plugin -o FILE */
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "cli/commands.h"
 #include "cli/plugin_file.h"
-#include "formats/output_file.h"
 #include "util/caller.h"
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
@@ -27,33 +22,19 @@ static const struct argp parser = {
 					      { 0 } },
 	.parser = parse_option,
 	.doc = "Writes out an NCCL profiler plugin that only asks for kernel events. Any capture "
-	       "of a "
-	       "job that was started with NCCL_PROFILER_PLUGIN=FILE then has GPU time.",
+	       "of a job that was started with NCCL_PROFILER_PLUGIN=FILE then has GPU time.",
 };
-
-/* Writing over a file that a job has mapped would crash that job. */
-static void unlink_earlier(const char *path)
-{
-	struct stat status;
-
-	caller_become();
-	if (strcmp(path, "-") != 0 && !stat(path, &status) && S_ISREG(status.st_mode))
-		unlink(path);
-	caller_return();
-}
 
 int plugin_command(int argc, char **argv)
 {
 	const char *path = NULL;
-	struct output_file output;
 	struct error error;
 
 	argp_parse(&parser, argc, argv, 0, NULL, &path);
-	unlink_earlier(path);
+	caller_become();
 
-	FILE *out = output_open_stream(&output, path, &error);
+	bool is_written = plugin_install(path, &error);
 
-	if (out)
-		fwrite(plugin_bytes, 1, plugin_bytes_end - plugin_bytes, out);
-	return command_status(out && output_close_stream(&output, out, &error), &error);
+	caller_return();
+	return command_status(is_written, &error);
 }

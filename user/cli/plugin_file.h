@@ -2,19 +2,12 @@
 #ifndef CLI_PLUGIN_FILE_H
 #define CLI_PLUGIN_FILE_H
 
-#include <limits.h>
-
 #include "util/base.h"
 
-extern const char plugin_bytes[], plugin_bytes_end[];
+/* Replaces the file in one step, as writing over it would crash a job that has it mapped. */
+bool plugin_install(const char *path, struct error *error);
 
-struct lent_plugin {
-	char path[PATH_MAX]; /* empty if the job has its own */
-};
-
-/* Puts it in a temporary file, and names that in the environment that a command will inherit. */
-bool plugin_lend(struct lent_plugin *plugin, struct error *error);
-
-void plugin_take_back(const struct lent_plugin *plugin);
+/* Installs it, and names it in the environment of a command that has no plugin of its own. */
+bool plugin_lend(struct error *error);
 
 #endif

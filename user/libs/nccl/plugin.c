@@ -1,8 +1,7 @@
 #include "libs/nccl/plugin.h"
 
-#include <string.h>
-
 #include "libs/nccl/build.h"
+#include "nccl_conf.h"
 #include "target/memory.h"
 
 /* The values of NCCL's profilerPluginStatus. */
@@ -37,30 +36,4 @@ bool nccl_check_gpu_time(const struct build *base, const struct memory *memory, 
 	return fail(error,
 		    "its profiler plugin does not ask for kernel events; turn those on in the "
 		    "plugin, or leave it out and " RESTART);
-}
-
-static bool sets_plugin(const char *path)
-{
-	FILE *file = path ? fopen(path, "re") : NULL;
-	bool is_set = false;
-	char line[256];
-
-	while (file && !is_set && fgets(line, sizeof(line), file))
-		is_set = strncmp(line, NCCL_PLUGIN_VARIABLE "=", sizeof(NCCL_PLUGIN_VARIABLE)) == 0;
-	if (file)
-		fclose(file);
-	return is_set;
-}
-
-const char *nccl_find_plugin_setting(const char *home)
-{
-	const char *named = getenv("NCCL_CONF_FILE");
-	char path[PATH_MAX];
-
-	snprintf(path, sizeof(path), "%s/.nccl.conf", home);
-	if (getenv(NCCL_PLUGIN_VARIABLE))
-		return "the environment";
-	if (sets_plugin(named && *named ? named : path))
-		return named && *named ? "NCCL_CONF_FILE" : "~/.nccl.conf";
-	return sets_plugin("/etc/nccl.conf") ? "/etc/nccl.conf" : NULL;
 }

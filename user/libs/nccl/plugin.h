@@ -4,13 +4,8 @@
 
 #include "libs/library.h"
 
-#define NCCL_PLUGIN_VARIABLE "NCCL_PROFILER_PLUGIN"
-
 /* A process that has made no communicator yet passes, as its plugin is still to be loaded. */
 bool nccl_check_gpu_time(const struct build *build, const struct memory *memory, uint64_t code_base,
 			 struct error *error);
-
-/* Where a command with this environment and home would be told of a plugin, or NULL. */
-const char *nccl_find_plugin_setting(const char *home);
 
 #endif
