@@ -24,6 +24,7 @@ enum {
 	NCCL_SINCE_SINGLE_STEPS = 22400,     /* a step hook takes one step, not a range */
 	NCCL_SINCE_SEQUENCE = 22600,	     /* collectives are counted without a plugin */
 	NCCL_SINCE_STEP_SIZES = 22700,	     /* transSize is the last step's, not a total */
+	NCCL_SINCE_FUSED_BROADCASTS = 22900,
 };
 
 /*

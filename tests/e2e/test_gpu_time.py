@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
 import shutil
 import statistics
+import subprocess
+from pathlib import Path
 
 import pytest
 from diff_jobs import diff
 from faults import diagnose, named
-from harness import JOB, ROOT, commbpf, nanoseconds
+from harness import JOB, ROOT, commbpf, nanoseconds, report
 
 ONE_HOST = "--ranks 4 --ranks-per-host 4 --size 256K"
 ORACLE = ROOT / "build/rig/libnccl-oracle.so"
@@ -31,8 +34,8 @@ def plugin(tmp_path):
     return {"NCCL_PROFILER_PLUGIN": str(path)}
 
 
-def launch(lab, nccl, arguments, **environment):
-    command = [JOB, "--lib", nccl.path, "--quiet", *arguments.split()]
+def launch(lab, nccl, arguments, *wrapper, **environment):
+    command = [*wrapper, JOB, "--lib", nccl.path, "--quiet", *arguments.split()]
     return lab.capture("--gpu-time", "--", *command, env=os.environ | environment)
 
 
@@ -86,8 +89,8 @@ def test_a_jobs_own_plugin_gives_its_kernel_events_with_no_flag(lab, stamping, h
 @pytest.mark.every_build
 def test_a_command_is_given_the_plugin(lab, stamping):
     arguments = f"{ONE_HOST} --iters 10 --slow-gpu 3 --delay-ms 20 --account {lab.directory}"
-    trace = launch(lab, stamping, arguments, TMPDIR=str(lab.directory)).trace()
-    assert len(trace.processes) == 4 and not list(lab.directory.glob("*.so"))
+    trace = launch(lab, stamping, arguments).trace()
+    assert len(trace.processes) == 4
     shares = []
     for number, process in trace.processes.items():
         lines = lines_of(lab.directory / f"fifo.{process['pid']}.jsonl")
@@ -145,9 +148,35 @@ def test_times_that_nccl_miscounts_are_left_out(lab, stamping):
     is_miscounted = stamping.version < 23100
     assert timings == ["gpu"] + ["launch" if is_miscounted else "gpu"] * 4
     assert (
-        any("send to oneself" in w["args"].get("message", "") for w in trace.instants)
-        == is_miscounted
+        any("lost count" in w["args"].get("message", "") for w in trace.instants) == is_miscounted
     )
+
+
+@pytest.mark.every_build
+def test_replays_among_calls_get_their_own_times_or_none(lab, stamping):
+    arguments = "--ranks-per-host 2 --size 64K --graph-mixed --warmup 1 --iters 8 --compute-ms 3"
+    trace = launch(lab, stamping, f"{arguments} --account {lab.directory}").trace()
+    for number, process in trace.processes.items():
+        lines = lines_of(lab.directory / f"fifo.{process['pid']}.jsonl")
+        runs = [line for line in lines if line["kind"] == "finish"]
+        tasks = sorted((t for t in trace.of("coll") if t.pid == number), key=lambda t: t.id)
+        assert [task.args.get("replay", False) for task in tasks] == [False] + [True, False] * 4
+        # The second replay is the first to follow a call.
+        timed = 3 if stamping.version < 23100 else 9
+        assert [task.args["timing"] for task in tasks] == ["gpu"] * timed + ["launch"] * (9 - timed)
+        for task, run in zip(tasks[:timed], runs, strict=False):
+            earliest = task.end - nanoseconds(task.args["clock_error_us"])
+            assert run["began_ns"] - trace.origin_ns <= task.start
+            assert earliest <= run["ns"] - trace.origin_ns
+
+
+def test_a_replay_on_a_rank_without_gpu_time_is_said_to_be_invisible(lab, newest_nccl, plugin):
+    def may_lack(*traces):
+        return report(*(trace.path for trace in traces))["graphs"]["may_lack_replays"]
+
+    arguments = "--ranks-per-host 2 --size 1K --graph --warmup 1 --iters 2"
+    timed, plain = lab.trace(newest_nccl, arguments, **plugin), lab.trace(newest_nccl, arguments)
+    assert (may_lack(timed), may_lack(timed, plain)) == (False, True)
 
 
 def test_the_other_commands_and_the_viewer_take_gpu_time(lab, newest_nccl, plugin, perfetto):
@@ -181,20 +210,64 @@ def test_a_running_job_that_cannot_says_why_and_what_to_do(lab, newest_nccl):
     assert not list(lab.directory.glob("commbpf-*"))
 
 
-@pytest.mark.parametrize("how", ["variable", "file", "name"])
+def test_of_a_whole_node_those_that_can_give_gpu_time_do(lab, newest_nccl, plugin):
+    jobs = [lab.job(newest_nccl, "--size 1K --iters 2", **setting) for setting in (plugin, {})]
+    tracer = lab.capture("--all", "--gpu-time").wait_for("^commbpf: tracing")
+    for job in jobs:
+        job.run()
+    timings = sorted(task.args["timing"] for task in tracer.stop().of("coll"))
+    assert timings == ["gpu"] * 4 + ["network"] * 4
+    assert tracer.output.count("cannot give GPU time") == 2
+
+
+def test_nobody_else_can_put_a_file_where_the_plugin_is_lent(lab):
+    tracer = lab.capture("--gpu-time", "--", "sh", "-c", "echo lent $NCCL_PROFILER_PLUGIN").wait()
+    path = Path(re.search("^lent (.*)$", tracer.output, re.M)[1])
+    for status in map(os.stat, [path, *path.parents]):
+        assert (status.st_uid, status.st_mode & 0o027) == (0, 0o005)
+
+
+@pytest.mark.parametrize("how", ["variable", "file", "name", "file-within", "suffix-within"])
 def test_a_jobs_own_plugin_is_not_displaced(lab, newest_nccl, how):
     shutil.copy(ORACLE, lab.directory / "libnccl-profiler.so")
-    (lab.directory / "nccl.conf").write_text(f"NCCL_PROFILER_PLUGIN={ORACLE}\n")
-    environment = {
+    shutil.copy(ORACLE, lab.directory / "libnccl-profiler-mine.so")
+    conf, searched = lab.directory / "nccl.conf", {"LD_LIBRARY_PATH": str(lab.directory)}
+    conf.write_text(f"NCCL_PROFILER_PLUGIN={'mine' if 'suffix' in how else ORACLE}\n")
+    if how != "name":
+        (lab.directory / "libnccl-profiler.so").unlink()
+    environment = searched | {
         "variable": {"NCCL_PROFILER_PLUGIN": str(ORACLE)},
-        "file": {"NCCL_CONF_FILE": str(lab.directory / "nccl.conf")},
-        "name": {"LD_LIBRARY_PATH": str(lab.directory)},
-    }[how]
+        "file": {"NCCL_CONF_FILE": str(conf)},
+    }.get(how, {})
     environment["NCCL_ORACLE_DIR"] = str(lab.directory)
-    tracer = launch(lab, newest_nccl, "--size 1K --iters 3", **environment).wait()
+    wrapper = ["env", f"NCCL_CONF_FILE={conf}"] * how.endswith("within")
+    tracer = launch(lab, newest_nccl, "--size 1K --iters 3", *wrapper, **environment).wait()
     for path in (paths := list(lab.directory.glob("oracle.*"))):
         assert sum(line["kind"] == "coll" for line in lines_of(path)) == 2 * 3
     assert len(paths) == 2 and "nothing was timed on the GPU" in tracer.output
+
+
+@pytest.mark.every_build
+def test_a_profiler_in_the_network_plugin_runs_just_if_it_would_have(lab, stamping):
+    bundle, rig = lab.directory / "libfabric-glue.so", ROOT / "tests/rig"
+    sources = [rig / "net/declining.c", *rig.glob("oracle/*.c")]
+    build = ["gcc", "-D_GNU_SOURCE", f"-I{rig}", "-fPIC", "-shared", "-o", bundle, *sources]
+    subprocess.run(build, check=True)
+    environment = {"NCCL_NET_PLUGIN": str(bundle), "NCCL_ORACLE_DIR": str(lab.directory)}
+    arguments = "--ranks-per-host 2 --size 1K --iters 1"
+    lab.job(stamping, arguments, **environment).run().finish()
+    alone = len(list(lab.directory.glob("oracle.*")))
+    trace = launch(lab, stamping, arguments, **environment).trace()
+    assert alone == 2 * (stamping.version >= 22800)
+    assert len(list(lab.directory.glob("oracle.*"))) == 2 * alone
+    assert {task.args["timing"] for task in trace.of("coll")} == {"launch" if alone else "gpu"}
+
+
+def test_the_plugin_replaces_only_a_plain_file(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    result = commbpf("plugin", "-o", path)
+    assert result.returncode == 1 and "not a plain file" in result.stderr
+    assert path.is_fifo() and list(tmp_path.iterdir()) == [path]
 
 
 def test_writing_the_plugin_again_leaves_a_job_that_uses_it_running(lab, newest_nccl, plugin):

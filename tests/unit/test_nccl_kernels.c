@@ -90,6 +90,43 @@ static void call(const struct rank *rank, struct nccl_arguments arguments)
 	feed(NCCL_RECORD_CALL, rank->launcher_tid, &record, sizeof(record));
 }
 
+/* NCCL lost count before the attach, so nothing has set the clock. */
+static void an_earlier_tasks_timestamps_time_nothing(void **state __attribute__((unused)))
+{
+	struct rank rank = rank_of_comm(1);
+
+	fixture.now_ns += NS_PER_S;
+	call(&rank, floats(ALL_REDUCE, 1));
+
+	struct nccl_kernel_key key = expect_kernel(&rank, 0);
+
+	stamp(NCCL_RECORD_KERNEL_START, key, 5 * NS_PER_MS, false);
+	stamp(NCCL_RECORD_KERNEL_STOP, key, 4 * NS_PER_MS, false);
+	assert_word(nth(SPAN_COLL, 0), SPAN_TIMING, "launch");
+}
+
+static void fused_broadcasts_end_gpu_time(void **state __attribute__((unused)))
+{
+	struct rank rank = rank_of_comm(1);
+
+	fixture.build.version = NCCL_SINCE_FUSED_BROADCASTS;
+	fixture.build.abi.layout.kernel_hooks = NCCL_KERNELS_BY_PROXY;
+	for (uint64_t index = 0; index < 2; index++) {
+		bool is_fused = index;
+
+		call(&rank, floats(BROADCAST, 7));
+		if (!is_fused)
+			plan_task(&rank, 0xb0, floats(BROADCAST, 7));
+		launch(&rank, PLAN(.items = !is_fused));
+
+		struct nccl_kernel_key key = expect_kernel(&rank, index);
+
+		stamp(NCCL_RECORD_KERNEL_START, key, 0, false);
+		stamp(NCCL_RECORD_KERNEL_STOP, key, 0, false);
+		assert_word(task_of(&rank, 1 + index), SPAN_TIMING, is_fused ? "launch" : "gpu");
+	}
+}
+
 static void a_call_whose_plan_lists_no_task_is_a_launch(void **state __attribute__((unused)))
 {
 	struct rank rank = rank_of_comm(1);
@@ -150,6 +187,8 @@ int main(void)
 		cmocka_unit_test(the_clocks_bounds_hold_the_truth),
 		DECODER_TEST(a_late_sighting_does_not_lengthen_a_kernel),
 		DECODER_TEST(an_overwritten_timestamp_times_nothing),
+		DECODER_TEST(an_earlier_tasks_timestamps_time_nothing),
+		DECODER_TEST(fused_broadcasts_end_gpu_time),
 		DECODER_TEST(a_call_whose_plan_lists_no_task_is_a_launch),
 		DECODER_TEST(only_the_calls_of_a_captured_plan_are_marked),
 		DECODER_TEST(both_ends_of_a_send_by_a_sibling_are_labelled),

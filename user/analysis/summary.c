@@ -33,7 +33,16 @@ struct summary summary_new(struct selection selection)
 		.shares = shares_new(),
 		.callers = callers_new(),
 		.by_comm = TABLE_OF(struct tally_key),
+		.graph_users = TABLE_OF(uint64_t),
+		.gpu_timers = TABLE_OF(uint64_t),
 	};
+}
+
+static void mark(struct table *processes, uint32_t process, bool belongs)
+{
+	if (belongs)
+		*(uint64_t *)table_obtain(processes, &(uint64_t){ process }, sizeof(uint64_t)) =
+			process;
 }
 
 static int64_t number_or_unknown(const struct span *span, enum span_number number)
@@ -94,7 +103,7 @@ static void add_task(struct summary *summary, const struct span *task)
 	bool is_dated = summary->starts && task->clock == summary->started_clock;
 
 	summary->replays += task->replay;
-	summary->gpu_timed += span_says(task, SPAN_TIMING, TIMING_GPU);
+	mark(&summary->gpu_timers, task->process, span_says(task, SPAN_TIMING, TIMING_GPU));
 	row->calls++;
 	row->bytes += task->failed ? 0 : bytes;
 	row->unfinished += task->unfinished;
@@ -128,6 +137,7 @@ static void add_span(struct summary *summary, const struct span *span)
 		return;
 	summary->calls += span->category == SPAN_API;
 	summary->captured += span->captured;
+	mark(&summary->graph_users, span->process, span->captured || span->replay);
 	summary->stray_ops += span->category == SPAN_PROXY && !span_has(span, SPAN_PARENT);
 	callers_add_span(&summary->callers, &summary->selection, span);
 }
@@ -210,7 +220,7 @@ void summary_add(void *context, struct event event)
 		members_add_comm(&summary->members, event.comm);
 		break;
 	case EVENT_STATE:
-		summary->has_graphs |= event.state->graphs > 0;
+		mark(&summary->graph_users, event.state->process, event.state->graphs > 0);
 		break;
 	case EVENT_SITE:
 		callers_add_site(&summary->callers, event.site);
@@ -341,6 +351,8 @@ void summary_free(struct summary *summary)
 	free(summary->rows.items);
 	free(summary->notes.items);
 	table_clear(&summary->by_comm, release_tally);
+	table_clear(&summary->graph_users, free);
+	table_clear(&summary->gpu_timers, free);
 	alignment_free(&summary->alignment);
 	shares_free(&summary->shares);
 	callers_free(&summary->callers);
@@ -351,8 +363,12 @@ void summary_free(struct summary *summary)
 
 bool summary_may_lack_replays(const struct summary *summary)
 {
-	return (summary->has_graphs || summary->captured || summary->replays) &&
-	       !summary->gpu_timed;
+	const uint64_t *process;
+
+	table_for_each(&summary->graph_users, process)
+		if (!table_get(&summary->gpu_timers, process))
+			return true;
+	return false;
 }
 
 bool summary_has_comm(struct summary *summary, uint64_t comm)

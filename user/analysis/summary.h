@@ -74,8 +74,8 @@ struct summary {
 	struct selection selection;
 	struct warmup warmup;
 	struct members members;
-	uint64_t captured, replays, gpu_timed;
-	bool has_graphs; /* by a reading of memory */
+	uint64_t captured, replays;
+	struct table graph_users, gpu_timers; /* sets of processes */
 
 	uint32_t started_clock; /* of the latest start */
 	bool has_undated;

@@ -104,10 +104,11 @@ enum search capture_search(struct capture *capture, struct error *error)
 	return targets->family.members.count ? SEARCH_NOTHING_YET : SEARCH_HOPELESS;
 }
 
-/* A command that is yet to start has no tap. */
+/* A command that is yet to start has no tap. Of a whole node, one process that can will do. */
 static bool check_gpu_time(const struct capture *capture, struct error *error)
 {
 	const struct tap *tap;
+	bool any_can = false;
 	struct error why;
 
 	fail(error, "--gpu-time is for NCCL, which this job has not loaded");
@@ -117,13 +118,17 @@ static bool check_gpu_time(const struct capture *capture, struct error *error)
 
 		if (!file->library->check_gpu_time)
 			continue;
-		if (!file->library->check_gpu_time(file->build, &memory,
-						   tap->initial_state.code_base, &why))
-			return fail(error, "process %d cannot give GPU time: %s", tap->pid,
-				    why.text);
-		*error->text = '\0';
+		if (file->library->check_gpu_time(file->build, &memory,
+						  tap->initial_state.code_base, &why)) {
+			any_can = true;
+			continue;
+		}
+		fail(error, "process %d cannot give GPU time: %s", tap->pid, why.text);
+		if (!capture->targets.family.everyone)
+			return false;
+		say("process %d cannot give GPU time", tap->pid);
 	}
-	return !*error->text || !targets_count(&capture->targets);
+	return any_can || !targets_count(&capture->targets);
 }
 
 bool capture_attach(struct capture *capture, struct error *error)

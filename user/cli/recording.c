@@ -231,7 +231,7 @@ static bool run(struct recording *recording, struct error *error)
 	is_saving(recording, 0);
 	summary_finish(&recording->summary);
 	summary_print_text(&recording->summary, stderr);
-	if (recording->options->request.gpu_time && !recording->summary.gpu_timed)
+	if (recording->options->request.gpu_time && !recording->summary.gpu_timers.count)
 		say("nothing was timed on the GPU. That takes NCCL 2.27 or later with its symbols, "
 		    "and "
 		    "no other profiler plugin unless it asks for kernel events");

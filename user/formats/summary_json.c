@@ -183,7 +183,7 @@ void summary_print_json(const struct summary *summary, FILE *out)
 		put_row(json, row);
 	json_close_array(json);
 	put_shares_and_sites(json, summary);
-	if (summary->has_graphs || summary->captured || summary->replays) {
+	if (summary->graph_users.count) {
 		json_open_object(json, "graphs");
 		json_integer(json, "captured", summary->captured);
 		json_integer(json, "replays", summary->replays);

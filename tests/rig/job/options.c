@@ -33,6 +33,7 @@ static const char usage[] =
 	"in\n"
 	"                       a CUDA graph; each iteration is then a replay\n"
 	"  --graph-early        the same, but capture before that gate\n"
+	"  --graph-mixed        like --graph, but every other iteration makes its calls anew\n"
 	"  --init HOW           rank (default), config or scalable (NCCL 2.23 and later):\n"
 	"                       which ncclCommInitRank function the ranks join with\n"
 	"  --nonblocking        poll for the end of that and of the split; runs no op, and\n"
@@ -256,6 +257,7 @@ struct options parse_options(int argc, char **argv)
 		{ "time-init", .flag = &o.time_init },
 		{ "graph", .flag = &o.graph },
 		{ "graph-early", .flag = &o.graph_early },
+		{ "graph-mixed", .flag = &o.graph_mixed },
 		{ "group", .flag = &o.group },
 		{ "split-share", .flag = &o.split_share },
 		{ "sync-each", .flag = &o.sync_each },
@@ -291,7 +293,7 @@ struct options parse_options(int argc, char **argv)
 		reject("unexpected argument: %s", argv[optind]);
 	if (o.ranks_per_host < 0)
 		o.ranks_per_host = o.ranks_per_process;
-	o.graph |= o.graph_early;
+	o.graph |= o.graph_early || o.graph_mixed;
 	parse_ops(&o, ops);
 	o.dtype = parse_dtype(dtype);
 	o.mismatch_dtype = mismatch_dtype ? parse_dtype(mismatch_dtype) : NULL;

@@ -43,7 +43,7 @@ struct options {
 	long mismatch_root, reorder, late_init, late_split, skip_init;
 	long decline_sends; /* negative for NCCL's own sockets */
 	bool group, split_share, sync_each, check, load_late, join_late, gate, quiet;
-	bool nonblocking, group_init, time_init, graph, graph_early;
+	bool nonblocking, group_init, time_init, graph, graph_early, graph_mixed;
 };
 
 /* Exits on --help and on a command line that makes no sense. */

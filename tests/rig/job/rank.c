@@ -134,13 +134,13 @@ static void capture_iteration(struct rank *self)
 }
 
 /* Returns the milliseconds from the first call to the end of the last kernel. */
-static double iterate(struct rank *self, bool faulty)
+static double iterate(struct rank *self, bool faulty, bool replays)
 {
 	const struct options *options = self->options;
 	struct team *end = self->teams + self->nteams;
 	double start = now_ms();
 
-	if (self->graph)
+	if (replays)
 		cpugpu_graph_launch(self->graph, self->stream);
 	else
 		enqueue_iteration(self, faulty, start);
@@ -170,7 +170,8 @@ static void run_iteration(struct rank *self, long iteration)
 	if (faulty && self->number == options->slow_gpu)
 		self->compute_ms += options->delay_ms;
 
-	double elapsed = iterate(self, faulty);
+	double elapsed =
+		iterate(self, faulty, self->graph && !(options->graph_mixed && iteration % 2));
 
 	if (!options->quiet)
 		printf("rank %d iteration %ld %.3f ms\n", self->number, iteration, elapsed);
@@ -206,7 +207,7 @@ static void *run_rank(void *argument)
 		leave_together(self);
 
 	for (long i = 0; i < options->warmup; i++)
-		iterate(self, false);
+		iterate(self, false, false);
 	if (options->graph_early)
 		capture_iteration(self);
 	wait_at_gate(options, self->board, READY, 1);

@@ -38,7 +38,7 @@ struct comm_calls {
 	VECTOR(struct pending) pending;
 	struct table chains;
 	VECTOR(struct call_span) spans; /* by id */
-	size_t delivered;
+	size_t delivered, broadcasts;
 	bool has_graphs, has_empty_plan;
 };
 
@@ -52,6 +52,18 @@ static struct signature signature_of(const struct nccl_build *build,
 {
 	return (struct signature){ task->input, task->output, nccl_bytes(build, task),
 				   task->func,	called_func,  task->root };
+}
+
+static bool is_broadcast(const struct nccl_calls *calls, const struct nccl_call *call)
+{
+	return call->arguments.func == calls->build->abi.constants[NCCL_BROADCAST];
+}
+
+bool nccl_calls_has_broadcast(const struct nccl_calls *calls, const struct nccl_comm *comm)
+{
+	const struct comm_calls *waiting = table_get(&calls->by_comm, &comm->address);
+
+	return waiting && waiting->broadcasts;
 }
 
 static void deliver_held(const struct nccl_calls *calls, struct comm_calls *waiting)
@@ -254,6 +266,7 @@ void nccl_calls_add(struct nccl_calls *calls, const struct nccl_call_record *rec
 	struct comm_calls *waiting = make_room(calls, &record->comm);
 
 	vector_push(&waiting->spans, { span, is_collective, false });
+	waiting->broadcasts += is_broadcast(calls, &call);
 	if (function->kind == NCCL_KIND_SPLIT)
 		expect_split(calls, &record->comm, call);
 	else
@@ -289,6 +302,7 @@ const struct nccl_call *nccl_calls_claim(struct nccl_calls *calls, const struct 
 		waiting->spans.items[at].is_claimed = true;
 	if (waiting->has_graphs && oldest->next_alike)
 		oldest->call.span_id = oldest->call.site = 0;
+	waiting->broadcasts -= is_broadcast(calls, &oldest->call);
 	chain->first = oldest->next_alike;
 	if (!chain->first)
 		free(table_take(&waiting->chains, &signature));

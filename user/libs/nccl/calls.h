@@ -36,6 +36,9 @@ void nccl_calls_capture(struct nccl_calls *calls, const struct nccl_comm *comm, 
 /* Symmetric kernels, copy engines and fused broadcasts run from a plan that lists no task. */
 void nccl_calls_note_empty_plan(struct nccl_calls *calls, const struct nccl_comm *comm);
 
+/* Whether a broadcast is among the calls that no task has claimed. */
+bool nccl_calls_has_broadcast(const struct nccl_calls *calls, const struct nccl_comm *comm);
+
 /* Delivers the spans that are held back. */
 void nccl_calls_deliver(struct nccl_calls *calls, const struct nccl_comm *comm);
 void nccl_calls_tick(struct nccl_calls *calls, int64_t now_ns);

@@ -8,7 +8,7 @@
 struct nccl_kernel {
 	struct nccl_kernel_key key;
 	struct nccl_run *run;
-	struct nccl_kernel *next_alike;
+	struct nccl_kernel *earlier, *later; /* a ring of those expected with its key */
 	uint64_t event;
 	int64_t start_ns, end_ns; /* on the GPU's timer */
 	bool has_started, has_stopped;
@@ -28,16 +28,15 @@ void nccl_kernels_expect(struct nccl_kernels *kernels, struct nccl_run *run,
 			 const struct nccl_kernel_key *key)
 {
 	struct nccl_kernel *kernel = *vector_push(&run->kernels, NEW(struct nccl_kernel));
-	struct nccl_kernel *last = table_get(&kernels->expected, key);
+	struct nccl_kernel *first = table_get(&kernels->expected, key);
 
 	kernel->key = *key;
 	kernel->run = run;
 	run->is_doubtful |= table_get(&kernels->miscounted, &run->comm) != NULL;
-	while (last && last->next_alike)
-		last = last->next_alike;
-	if (last)
-		last->next_alike = kernel;
-	else
+	kernel->later = first ?: kernel;
+	kernel->earlier = first ? first->earlier : kernel;
+	kernel->earlier->later = kernel->later->earlier = kernel;
+	if (!first)
 		table_put(&kernels->expected, key, kernel);
 }
 
@@ -48,14 +47,12 @@ void nccl_kernels_note_miscount(struct nccl_kernels *kernels, uint64_t comm)
 
 static void stop_expecting(struct nccl_kernels *kernels, const struct nccl_kernel *kernel)
 {
-	struct nccl_kernel *first = table_take(&kernels->expected, &kernel->key), **link = &first;
-
-	while (*link && *link != kernel)
-		link = &(*link)->next_alike;
-	if (*link)
-		*link = kernel->next_alike;
-	if (first)
-		table_put(&kernels->expected, &kernel->key, first);
+	kernel->earlier->later = kernel->later;
+	kernel->later->earlier = kernel->earlier;
+	if (kernel->later == kernel)
+		table_take(&kernels->expected, &kernel->key);
+	else if (table_get(&kernels->expected, &kernel->key) == kernel)
+		table_put(&kernels->expected, &kernel->key, kernel->later);
 }
 
 static struct gpu_clock *clock_of(struct nccl_kernels *kernels, const struct nccl_run *run)
@@ -74,6 +71,18 @@ static int64_t take_timestamp(struct nccl_kernels *kernels, struct nccl_run *run
 	return record->gpu_ns;
 }
 
+/* A start before the task's own launch is an earlier task's. */
+static void check_start(struct nccl_kernels *kernels, const struct nccl_kernel *kernel)
+{
+	struct nccl_run *run = kernel->run;
+
+	if (run->is_doubtful || !run->floor_ns ||
+	    gpu_clock_note_floor(clock_of(kernels, run), kernel->start_ns, run->floor_ns))
+		return;
+	run->is_doubtful = true;
+	nccl_kernels_note_miscount(kernels, run->comm);
+}
+
 static void start(struct nccl_kernels *kernels, const struct nccl_kernel_record *record)
 {
 	struct nccl_kernel *kernel = table_get(&kernels->expected, &record->key);
@@ -88,11 +97,7 @@ static void start(struct nccl_kernels *kernels, const struct nccl_kernel_record 
 	kernel->has_started = true;
 	kernel->event = record->event;
 	kernel->start_ns = take_timestamp(kernels, run, record);
-	if (!run->is_doubtful && run->floor_ns &&
-	    !gpu_clock_note_floor(clock_of(kernels, run), kernel->start_ns, run->floor_ns)) {
-		run->is_doubtful = true;
-		nccl_kernels_note_miscount(kernels, run->comm);
-	}
+	check_start(kernels, kernel);
 	table_put(&kernels->running, &record->event, kernel);
 }
 
@@ -111,6 +116,8 @@ struct nccl_run *nccl_kernels_add(struct nccl_kernels *kernels,
 	kernel->has_stopped = true;
 	kernel->end_ns = take_timestamp(kernels, kernel->run, record);
 	kernel->run->is_doubtful |= kernel->end_ns < kernel->start_ns;
+	/* An old start that was the first to be seen has set the clock, and only its end tells. */
+	check_start(kernels, kernel);
 	kernel->run->stopped++;
 	return nccl_run_is_over(kernel->run) ? kernel->run : NULL;
 }
@@ -121,8 +128,9 @@ static void warn_of_doubt(struct nccl_kernels *kernels, const struct span *task)
 	struct trace_warning warning = {
 		task->start_ns - timeline->origin_ns,
 		"some NCCL tasks have no GPU time, as NCCL read their timestamps too late, or lost "
-		"count "
-		"of them after a send to oneself, which 2.31 puts right",
+		"count of them, which 2.31 puts right. If it did so before the attach, the GPU "
+		"times "
+		"up to here can be those of earlier tasks",
 	};
 
 	if (!kernels->has_warned)

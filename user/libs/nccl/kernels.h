@@ -32,8 +32,8 @@ void nccl_kernels_expect(struct nccl_kernels *kernels, struct nccl_run *run,
 			 const struct nccl_kernel_key *key);
 
 /*
- * NCCL finds a timestamp by counting work, and up to 2.30 it leaves a send to oneself out. From
- * then on, each that it reports for the communicator is of an earlier task.
+ * NCCL finds a timestamp by counting work, and up to 2.30 it leaves some out. From then on,
+ * each that it reports for the communicator is of an earlier task.
  */
 void nccl_kernels_note_miscount(struct nccl_kernels *kernels, uint64_t comm);
 

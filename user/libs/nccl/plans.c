@@ -163,6 +163,12 @@ static void expect_work(struct nccl_plans *plans, struct nccl_draft *draft,
 	}
 }
 
+static void note_uncounted_work(struct nccl_plans *plans, const struct nccl_plan_record *plan)
+{
+	if (plans->build->abi.layout.kernel_hooks == NCCL_KERNELS_BY_PROXY)
+		nccl_kernels_note_miscount(&plans->tasks->kernels, plan->comm.hash);
+}
+
 static void launch(struct nccl_plans *plans, const struct nccl_plan_record *plan,
 		   struct nccl_draft *draft)
 {
@@ -197,9 +203,8 @@ static void launch(struct nccl_plans *plans, const struct nccl_plan_record *plan
 
 		table_put(&by_address, &key, added);
 		expect_work(plans, draft, task, added);
-		if (span_get(&span, SPAN_PEER) == plan->comm.rank &&
-		    plans->build->abi.layout.kernel_hooks == NCCL_KERNELS_BY_PROXY)
-			nccl_kernels_note_miscount(&plans->tasks->kernels, plan->comm.hash);
+		if (span_get(&span, SPAN_PEER) == plan->comm.rank)
+			note_uncounted_work(plans, plan);
 	}
 	vector_for_each(&draft->ops, op) {
 		struct task_key key = key_of(plans, op->task, op->func);
@@ -216,6 +221,16 @@ static void launch(struct nccl_plans *plans, const struct nccl_plan_record *plan
 	nccl_tasks_launch(plans->tasks, group);
 }
 
+/* They come first in their plan, which lists none of them. */
+static bool may_fuse_broadcasts(const struct nccl_plans *plans, const struct nccl_plan_record *plan,
+				const struct nccl_draft *draft)
+{
+	return plans->build->version >= NCCL_SINCE_FUSED_BROADCASTS &&
+	       !(draft->tasks.count &&
+		 draft->tasks.items->record.header.kind == NCCL_RECORD_COLL) &&
+	       nccl_calls_has_broadcast(plans->calls, &plan->comm);
+}
+
 void nccl_plans_launch(struct nccl_plans *plans, const struct nccl_plan_record *record)
 {
 	struct nccl_draft *draft = table_take(&plans->drafts, &(uint64_t){ record->header.tid })
@@ -228,6 +243,8 @@ void nccl_plans_launch(struct nccl_plans *plans, const struct nccl_plan_record *
 		nccl_early_complete(&plans->early, record, draft);
 		runs &= draft->tasks.count > 0;
 	}
+	if (may_fuse_broadcasts(plans, record, draft))
+		note_uncounted_work(plans, record);
 	/* Older versions pass each plan here, with no list of its tasks. */
 	if (record->captured)
 		nccl_calls_capture(plans->calls, &record->comm,
