@@ -83,7 +83,7 @@ def test_a_jobs_own_plugin_gives_its_kernel_events_with_no_flag(lab, stamping, h
                 )
             assert task.end - task.start == last - first
             late_ns = task.start - (first - timer_ns)
-            assert -SLACK_NS <= late_ns <= nanoseconds(task.args["clock_error_us"]) + SLACK_NS
+            assert -SLACK_NS <= late_ns <= nanoseconds(task.args["gpu_clock_error_us"]) + SLACK_NS
 
 
 @pytest.mark.every_build
@@ -100,7 +100,7 @@ def test_a_command_is_given_the_plugin(lab, stamping):
         for task, run in zip(tasks, runs, strict=True):
             began, ended = run["began_ns"] - trace.origin_ns, run["ns"] - trace.origin_ns
             assert began <= task.start and task.end - task.start <= ended - began
-            assert task.end - nanoseconds(task.args["clock_error_us"]) <= ended
+            assert task.end - nanoseconds(task.args["gpu_clock_error_us"]) <= ended
             shares.append((task.end - task.start) / (ended - began))
     assert statistics.median(shares) > 0.95
 
@@ -165,7 +165,7 @@ def test_replays_among_calls_get_their_own_times_or_none(lab, stamping):
         timed = 3 if stamping.version < 23100 else 9
         assert [task.args["timing"] for task in tasks] == ["gpu"] * timed + ["launch"] * (9 - timed)
         for task, run in zip(tasks[:timed], runs, strict=False):
-            earliest = task.end - nanoseconds(task.args["clock_error_us"])
+            earliest = task.end - nanoseconds(task.args["gpu_clock_error_us"])
             assert run["began_ns"] - trace.origin_ns <= task.start
             assert earliest <= run["ns"] - trace.origin_ns
 
@@ -189,6 +189,7 @@ def test_the_other_commands_and_the_viewer_take_gpu_time(lab, newest_nccl, plugi
         "select name from stats where severity != 'info' and value > 0",
     )
     assert kernels >= 6 and (counts, errors) == ([[kernels]], [])
+    assert report(merged)["ops"] == report(trace.path)["ops"]
     matrix = json.loads(commbpf("report", "--json", "--view", "matrix", trace.path).stdout)
     assert [row["bytes"] for row in matrix["matrix"]] == [3 * 256 << 10] * 2
     for form, word in ("inspector", '"kernel_gpu"'), ("nccl-plugin", '"COLL"'):

@@ -26,7 +26,8 @@ def test_identity_is_right_although_initialisation_was_missed(lab, nccl):
         assert process["libraries"] == [library]
         assert arguments in process["command"]
 
-        world, part = (comm for owner, comm in trace.comms if owner == number)
+        own = (comm for owner, comm in trace.comms if owner == number)
+        part, world = sorted(own, key=lambda comm: comm["nranks"])
         assert (world["rank"], world["nranks"]) == (rank, 4)
         assert (part["rank"], part["nranks"]) == (rank // 2, 2)
         for comm in (world, part):

@@ -88,8 +88,7 @@ def test_nccl_joins_and_splits(lab, nccl):
     trace, output = trace_nccl(lab, nccl, "--split 2")
     calls = check_nccl(trace, output)
     assert len(calls) == 4 and all(call.root.end <= call.end for call in calls)
-    worlds = [call.root for call in calls if call.root.name == "ncclCommInitRank"]
-    assert {root.args["comm"] for root in worlds} == {
+    assert {call.root.args["comm"] for call in calls} == {
         span.args["comm"] for span in trace.of("coll")
     }
     assert {trace.lanes[span.tid].split(" [")[0] for span in trace.of("init")} == {

@@ -32,7 +32,7 @@ static inline void collect(void *context __attribute__((unused)), struct event e
 {
 	if (event.kind == EVENT_SPAN)
 		vector_push(&fixture.spans, *event.span);
-	else
+	else if (event.kind == EVENT_COMM)
 		vector_push(&fixture.comms, *event.comm);
 }
 

@@ -1,5 +1,6 @@
 #include "formats/trace_reader.h"
 
+#include <assert.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -619,6 +620,10 @@ static void want(struct reader *reader, enum field field, const char *key, bool 
 {
 	reader->fields[field].key = key;
 	reader->fields[field].place = in_args ? JSON_IN_ARGS : JSON_IN_EVENT;
+	/* Only one field of a key would be filled. */
+	for (size_t i = 0; i < field; i++)
+		assert(reader->fields[i].place != reader->fields[field].place ||
+		       strcmp(reader->fields[i].key, key) != 0);
 }
 
 /* A key can have only one field, and a state has many of a span's. */

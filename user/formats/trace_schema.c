@@ -45,7 +45,7 @@ const struct number_key number_keys[SPAN_NUMBERS] = {
 	[SPAN_POST_NS]    = { "post_us",    AS_MICROSECONDS },
 	[SPAN_OVERHEAD_NS] = { "overhead_us", AS_MICROSECONDS },
 	[SPAN_SITE]       = { "site",       AS_INTEGER },
-	[SPAN_CLOCK_ERROR_NS] = { "clock_error_us", AS_MICROSECONDS },
+	[SPAN_CLOCK_ERROR_NS] = { "gpu_clock_error_us", AS_MICROSECONDS },
 };
 
 const struct flag_key flag_keys[SPAN_FLAGS] = {
