@@ -202,6 +202,12 @@ def test_half_of_a_jobs_snapshots_blame_no_gpu_that_may_wait_for_the_other_half(
         assert (finding["ranks"], finding["processes"]) == (unseen, [])
 
 
+def test_a_gpu_is_not_blamed_for_a_receive_that_nccl_dropped():
+    """Rank 1 was killed. NCCL 2.26 dropped rank 2's receive from it, and only warned."""
+    (finding,) = diagnose(SNAPSHOTS.with_name("snapshots-dead-peer.json"))[1]["findings"]
+    assert (finding["ranks"], finding["processes"]) == ([1], [])
+
+
 def test_stored_snapshots_of_queued_trees_show_their_deadlock():
     """Rank 0 launched on the even ranks' communicator first, and the others on the world."""
     status, result = diagnose(SNAPSHOTS)

@@ -254,7 +254,7 @@ static bool is_unwanted(const struct scene *scene, const struct block *op)
 	return receiver && sends(op) && !waits_for(op, WAITS_FOR_GPU) && latest >= 0 &&
 	       state->launched > latest && state->graphs == UNKNOWN &&
 	       op->stalled_ns >= scene->stuck_after_ns && !receiver->stopped &&
-	       !receiver->has_error && !op->actor->has_error &&
+	       !receiver->has_failed && !op->actor->has_failed &&
 	       actor_was_read_whole(receiver, op->lib) && !has_receive_from(receiver, op);
 }
 
@@ -327,7 +327,7 @@ static bool find_unbegun_kernels(const struct scene *scene, struct wait *wait)
 static bool has_failed_waiter(const struct wait *wait)
 {
 	vector_for_each(&wait->waiters, waiter)
-		if ((*waiter)->has_error)
+		if ((*waiter)->has_failed)
 			return true;
 	return false;
 }
@@ -337,7 +337,7 @@ void find_obstruction(const struct scene *scene, struct wait *wait)
 	struct findings *findings = scene->findings;
 	struct traffic traffic = { 0 };
 
-	/* A proxy that has failed leaves all of its ops as they were. */
+	/* A proxy that has failed leaves its ops as they were, or drops them. */
 	if (has_failed_waiter(wait) || !wait->block ||
 	    (wait->block->kind == IN_COLLECTIVE && find_unbegun_kernels(scene, wait)))
 		return;

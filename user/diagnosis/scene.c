@@ -86,6 +86,13 @@ static int64_t quiet_time(const struct ledger_process *process)
 	return process->trace->ended ? MAX(quiet_ns, 0) : 0;
 }
 
+/* Some versions of NCCL drop an op that fails, and leave only one of these warnings. */
+static bool is_of_a_connection(const char *warning)
+{
+	return warning &&
+	       (strcasestr(warning, "socketProgress") || strstr(warning, "Got completion"));
+}
+
 static struct actor *obtain_actor(struct scene *scene, struct place place)
 {
 	const struct ledger_process *process = place.process;
@@ -110,6 +117,7 @@ static struct actor *obtain_actor(struct scene *scene, struct place place)
 		actor->exited |= strcmp(state->phase, PHASE_EXITED) == 0;
 		actor->stopped |= strcmp(state->phase, PHASE_STOPPED) == 0;
 	}
+	actor->has_failed = actor->has_error || is_of_a_connection(process->last_warning);
 	vector_push(&scene->actors, actor);
 	return actor;
 }

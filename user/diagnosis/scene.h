@@ -37,6 +37,7 @@ struct actor {
 	bool shares_its_host; /* with a rank on another GPU, which it reaches with no proxy op */
 	bool has_graphs;
 	bool has_error, has_lost_peer; /* in one of its communicators */
+	bool has_failed;	       /* so its proxy ops may be left over, or missing */
 
 	/* For the graph of waits. */
 	wait_list waits, awaited_by;
