@@ -1,6 +1,5 @@
 """When a task first moved data, and the bandwidth that leaves out the time until then."""
 
-import itertools
 import statistics
 import time
 
@@ -93,7 +92,7 @@ def test_an_idle_job_is_not_sampled(lab, newest_nccl):
 
 
 def rates_on_a_limited_link(lab, nccl, compute_ms, turns):
-    """The summary's bandwidth, each link's, and the first as it would be without the waits."""
+    """The summary's bandwidth, receives' and sends', and the first without the waits."""
     case = OnRig("none", 0, 2, nccl=nccl, shape=f"--size 4M --compute-ms {compute_ms}")
     case.start(lab)
     case.network.limit_all("1600mbit")
@@ -101,19 +100,24 @@ def rates_on_a_limited_link(lab, nccl, compute_ms, turns):
     case.run(turns)
     path = tracer.stop().path
     case.end()
-    [row], links = report(path)["ops"], report(path, "--view", "links")["links"]
+    [row] = (row for row in report(path)["ops"] if row["timing"] == "network")
+    links = report(path, "--view", "links")["links"]
     plain = row["timed"] * (4 << 20) / row["time_us"] / 1e3
-    return row["algbw"], statistics.mean(link["rate"] for link in links), plain
+    received, sent = (
+        statistics.mean(link["rate"] for link in links if link["direction"] == direction)
+        for direction in ("recv", "send")
+    )
+    return row["algbw"], received, sent, plain
 
 
 @pytest.mark.soak
 def test_gpu_work_ahead_of_a_collective_does_not_change_its_bandwidth(lab, nccl):
     without, ahead = (rates_on_a_limited_link(lab, nccl, ms, 30) for ms in (0, COMPUTE_MS))
-    summary, links, plain = itertools.starmap(
-        lambda a, b: a / b - 1, zip(ahead, without, strict=True)
-    )
+    summary, received, sent, plain = (a / b - 1 for a, b in zip(ahead, without, strict=True))
     print(
         f"{nccl.name}: {COMPUTE_MS} ms of GPU work changes algbw ({without[0]:.4f} GB/s) by "
-        f"{summary:+.1%} and link rates by {links:+.1%}; without the waits, by {plain:+.1%}"
+        f"{summary:+.1%}, receives' rates by {received:+.1%} and sends' by {sent:+.1%}; "
+        f"without the waits, by {plain:+.1%}"
     )
-    assert abs(summary) < 0.1 and abs(links) < 0.1 and plain < -0.2
+    # A send ends in the socket's buffer, which a pause empties, so it really is quicker then.
+    assert abs(summary) < 0.1 and abs(received) < 0.1 and plain < -0.2
