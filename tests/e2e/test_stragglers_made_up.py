@@ -361,6 +361,21 @@ def test_a_receive_within_a_host_makes_candidates_of_its_ranks(findings_of):
     assert (finding["ranks"], finding["blame"]) == ([2, 3], "one")
 
 
+def test_a_rank_that_only_sends_may_wait_on_after_its_last_send(findings_of):
+    """Two to a host. Rank 1 calls again 42 ms after its send, once rank 0 has fed it."""
+    events = world(4)
+    for event in events:
+        if event["name"] == "commbpf.comm":
+            event["args"]["node"] = event["args"]["rank"] // 2
+    parts = [("Recv", 3, 125, 419), ("Send", 2, 83, 335), ("Recv", 1, 41, 335), ("Send", 0, 0, 293)]
+    for turn in range(TURNS):
+        for rank, (name, peer, *times_ms) in enumerate(parts):
+            start, end = (1000 * (294 * turn + ms) for ms in times_ms)
+            op = name, peer, start, {}
+            events += kernel(rank, "allreduce", start, end, op, seq=turn, algo="Ring")
+    assert [found for found in findings_of(*events) if found["kind"] == "straggler"] == []
+
+
 def test_launches_alone_give_a_note_and_network_traffic_none(notes_of):
     launches = calls(lambda *_: 0, lib="nccl", timing="launch")
     assert "only launches were seen" in notes_of(*four_hosts(), *launches)

@@ -209,12 +209,14 @@ const struct seat *task_seat(const struct ledger *ledger, const struct process_a
 	return seat && seat->process->number == process->number ? seat : NULL;
 }
 
-static bool is_launch(const struct entry *entry)
+/* It has no proxy op, or only sends and gets its input from within its host. */
+static bool hides_its_end(const struct entry *entry)
 {
-	return entry->timing && strcmp(entry->timing, TIMING_LAUNCH) == 0;
+	return (entry->timing && strcmp(entry->timing, TIMING_LAUNCH) == 0) ||
+	       (entry->only_sent && entry_synchronises(entry));
 }
 
-/* A rank with no proxy op shows only its launch. It may have waited for as long as any other. */
+/* Such a rank may have waited for as long as any other. */
 static bool lend_end(void *activity, const struct matched *matched)
 {
 	double end_ns = -INFINITY;
@@ -227,18 +229,18 @@ static bool lend_end(void *activity, const struct matched *matched)
 		double more_ns =
 			end_ns - ledger_time(part->seat->process->trace, part->entry->end_ns);
 
-		if (task && is_launch(part->entry) &&
+		if (task && hides_its_end(part->entry) &&
 		    more_ns < (double)(INT64_MAX - task->end_ns) / 2)
 			task->end_ns += (int64_t)more_ns;
 	}
 	return true;
 }
 
-static bool has_launches(const struct ledger_comm *comm)
+static bool has_hidden_ends(const struct ledger_comm *comm)
 {
 	vector_for_each(&comm->seats, seat)
 		vector_for_each(&(*seat)->entries, entry)
-			if (is_launch(entry))
+			if (hides_its_end(entry))
 				return true;
 	return false;
 }
@@ -333,7 +335,7 @@ void activity_finish(struct activity *activity, const struct ledger *ledger)
 	table_for_each(&activity->processes, process)
 		join_ops(process);
 	vector_for_each(&ledger->comms, comm)
-		if (has_launches(*comm))
+		if (has_hidden_ends(*comm))
 			comm_match(*comm, lend_end, activity);
 	table_for_each(&activity->processes, process)
 		add_stretches(activity, ledger, process);
