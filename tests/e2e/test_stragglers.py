@@ -98,6 +98,8 @@ def test_the_culprit_is_named_and_no_victim_is(lab, all_nccl, fault):
         # Where every collective crosses the slow link, its delay passes for a clock's offset.
         apart = run % 2 == 1 and (fault, kind) != ("link", OnRig)
         turns = 8 if (fault, kind) == ("link", OnRig) else 14 if fault == "link" else 20
+        # With no `seq`, two clocks are matched by the job's jitter, and a short run has too little.
+        turns *= 10 if apart and (fault, kind) == ("host", InPython) else 1
         culprits, findings, *_ = examine(lab, case, turns, apart)
         blamed = [set(named(finding)) for finding in findings]
         wanted = "slow_link" if fault == "link" else "straggler"

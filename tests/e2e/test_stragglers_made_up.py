@@ -100,17 +100,30 @@ def test_a_rank_that_spent_the_time_in_a_receive_is_not_blamed(findings_of):
     assert [f["ranks"] for f in findings_of(*world(4, lib="mpi"), *late, *waits)] == [[2]]
 
 
+def in_two_traces(save, events):
+    return [
+        save(as_trace(*(event for event in events if event["pid"] in pids)), f"{pids[0]}.json")
+        for pids in [(1, 2), (3, 4)]
+    ]
+
+
 def test_lateness_across_clocks_that_nothing_relates_is_not_a_finding(save):
     """A broadcast says nothing of how two clocks stand."""
     events = [*world(4, lib="mpi"), *calls(lambda r, _: LATE_US * (r == 2), op="broadcast", root=2)]
     assert diagnose(save(as_trace(*events)))[0] == 3
-    apart = [
-        save(as_trace(*(event for event in events if event["pid"] in pids)), f"{pids[0]}.json")
-        for pids in [(1, 2), (3, 4)]
-    ]
-    status, result = diagnose(*apart)
+    status, result = diagnose(*in_two_traces(save, events))
     assert (status, result["findings"]) == (4, [])
     assert "clocks are not known to agree" in "".join(result["notes"])
+
+
+def test_ranks_that_cannot_be_matched_get_no_clean_bill(save):
+    """Counted from each attach, on two clocks, a perfectly regular job fits every shift."""
+    events = calls(lambda rank, _: LATE_US * (rank == 2))
+    for event in events:
+        event["args"]["index"] = event["args"].pop("seq")
+    status, result = diagnose(*in_two_traces(save, [*world(4, lib="mpi"), *events]))
+    assert (status, result["findings"]) == (4, [])
+    assert "cannot be matched" in "".join(result["notes"])
 
 
 def test_a_late_first_send_on_a_ring_is_a_slow_gpu(findings_of):

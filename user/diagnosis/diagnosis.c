@@ -31,12 +31,14 @@ static void note_unaligned(struct diagnosis *diagnosis)
 		vector_for_each(&(*comm)->seats, seat)
 			if (!(*seat)->is_aligned && (*seat)->entries.count)
 				vector_push(&ranks, (*seat)->rank);
-		if (ranks.count && (*comm)->seats.count > 1 && (*comm)->is_selected)
+		if (ranks.count && (*comm)->seats.count > 1 && (*comm)->is_selected) {
+			findings->is_blind = true;
 			findings_note(findings,
 				      "On %s, the collectives of %s cannot be matched with the "
 				      "others', so were not compared. A longer capture may help.",
 				      phrase_comm(findings, &diagnosis->ledger, *comm),
 				      phrase_ranks(findings, *comm, &ranks));
+		}
 		free(ranks.items);
 	}
 }
