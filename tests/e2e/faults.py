@@ -182,7 +182,8 @@ def wait_for_start_up(case):
     while not all(map(has_begun, others)):
         assert time.monotonic() < deadline
         time.sleep(0.02)
-    time.sleep(0.5)
+    # A Gloo rank that finds no store yet sleeps for a second, and only then begins its wait.
+    time.sleep(1.5 if getattr(case, "library", None) == "gloo" else 0.5)
 
 
 def is_alive(pid):

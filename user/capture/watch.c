@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 struct watch watch_new(pid_t pid, struct process_stat stat, uint64_t job)
 {
@@ -175,6 +176,26 @@ static bool may_read(const struct watch *watch)
 	return memory_read(&memory, watch->stat.stack_start ?: 1, &byte, 1) || errno != EPERM;
 }
 
+static bool was_in_a_call(const struct watch *watch)
+{
+	vector_for_each(&watch->libraries, watched)
+		vector_for_each(&watched->items, item)
+			if (item->state.subject == SUBJECT_CALL)
+				return true;
+	return false;
+}
+
+/* A call that polls wakes now and then, and only a sleeping thread is copied without a pause. */
+static void copy_stacks_at_rest(struct shared_stacks *shared)
+{
+	enum { RETRIES = 4, RETRY_US = 3000 };
+
+	for (int i = 0; i < RETRIES && !stacks_copied_all(shared_stacks_get(shared, false)); i++) {
+		usleep(RETRY_US);
+		shared->is_read = false;
+	}
+}
+
 static void read_libraries(struct watch *watch, const struct process *process)
 {
 	VECTOR(struct landmark_set) sets = { 0 };
@@ -192,6 +213,8 @@ static void read_libraries(struct watch *watch, const struct process *process)
 	if (watch->is_fork)
 		watch->is_dormant = !has_sighting(shared_stacks_get(&shared, false));
 	watch->is_fork = watch->is_dormant;
+	if (!watch->may_pause && !watch->is_denied && was_in_a_call(watch))
+		copy_stacks_at_rest(&shared);
 	vector_for_each(&watch->libraries, watched) {
 		if (!watch->is_dormant)
 			read_library(watch, watched, &shared, first_set);

@@ -46,9 +46,13 @@ static void note_unaligned(struct diagnosis *diagnosis)
 /* A snapshot says for itself what it could not see. */
 static bool saw_no_call(const struct ledger *ledger)
 {
-	vector_for_each(&ledger->processes, process)
+	vector_for_each(&ledger->processes, process) {
 		if ((*process)->active_ns != UNKNOWN || (*process)->trace->stuck_after_ns)
 			return false;
+		vector_for_each(&(*process)->states, state)
+			if (state->subject == SUBJECT_CALL)
+				return false;
+	}
 	return !ledger->comms.count;
 }
 
