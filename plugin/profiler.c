@@ -118,8 +118,9 @@ static void *resolve(int version)
 	return version == SERVED_VERSION ? (void *)&profiler : NULL;
 }
 
+/* clang does not count an ifunc as a use of its resolver. */
 #define EXPORT(version) \
-	static void (*resolve_##version(void))(void) \
+	__attribute__((used)) static void (*resolve_##version(void))(void) \
 	{ \
 		return (void (*)(void))resolve(version); \
 	} \
