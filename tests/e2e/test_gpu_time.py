@@ -18,6 +18,7 @@ ORACLE = ROOT / "build/rig/libnccl-oracle.so"
 WITH_KERNELS = {"NCCL_ORACLE_MASK": "0x47"}
 # The trace's start is read from two clocks, one after the other.
 SLACK_NS = 50_000
+VERSION_WITHOUT_PATHS = 22703
 
 
 @pytest.fixture
@@ -34,7 +35,14 @@ def plugin(tmp_path):
     return {"NCCL_PROFILER_PLUGIN": str(path)}
 
 
+def by_name(directory):
+    assert commbpf("plugin", "-o", directory / "libnccl-profiler-commbpf.so").returncode == 0
+    return {"LD_LIBRARY_PATH": str(directory), "NCCL_PROFILER_PLUGIN": "commbpf"}
+
+
 def launch(lab, nccl, arguments, *wrapper, **environment):
+    if nccl.version == VERSION_WITHOUT_PATHS:
+        environment |= by_name(lab.directory)
     command = [*wrapper, JOB, "--lib", nccl.path, "--quiet", *arguments.split()]
     return lab.capture("--gpu-time", "--", *command, env=os.environ | environment)
 
@@ -209,6 +217,19 @@ def test_a_running_job_that_cannot_says_why_and_what_to_do(lab, newest_nccl):
         )
         job.run().finish()
     assert not list(lab.directory.glob("commbpf-*"))
+
+
+@pytest.mark.matrix
+def test_the_release_that_takes_no_path_is_told_to_use_a_name(lab, all_nccl):
+    nccl = next((build for build in all_nccl if build.version == VERSION_WITHOUT_PATHS), None)
+    if not nccl:
+        pytest.skip("NCCL 2.27.3 is not among the builds")
+    tracer = lab.capture("--gpu-time", "--", JOB, "--lib", nccl.path, "--size", "1K").wait()
+    assert re.search("nothing was timed on the GPU.*2.27.3", tracer.output)
+    result = commbpf("--gpu-time", "-p", lab.job(nccl, "--size 1K").pid, cwd=lab.directory)
+    assert result.returncode == 1 and "NCCL_PROFILER_PLUGIN=commbpf" in result.stderr
+    trace = lab.trace(nccl, "--size 1K", "--gpu-time", **by_name(lab.directory))
+    assert {task.args["timing"] for task in trace.of("coll")} == {"gpu"}
 
 
 def test_of_a_whole_node_those_that_can_give_gpu_time_do(lab, newest_nccl, plugin):

@@ -233,8 +233,8 @@ static bool run(struct recording *recording, struct error *error)
 	summary_print_text(&recording->summary, stderr);
 	if (recording->options->request.gpu_time && !recording->summary.gpu_timers.count)
 		say("nothing was timed on the GPU. That takes NCCL 2.27 or later with its symbols, "
-		    "and "
-		    "no other profiler plugin unless it asks for kernel events");
+		    "and no other profiler plugin unless it asks for kernel events. For 2.27.3, "
+		    "see docs/gpu-time.md");
 	print_findings(&recording->diagnosis);
 	return reason && finish_file(recording, error) &&
 	       (!recording->a_save_failed || fail(error, "an earlier file could not be written"));
