@@ -211,18 +211,12 @@ def test_a_culprit_on_another_node_is_not_called_absent(lab, newest_nccl):
 @pytest.mark.matrix
 @pytest.mark.every_build
 def test_a_rank_that_never_joins(lab, nccl):
-    job = lab.start(Job, [JOB, "--lib", nccl.path, "--ranks", "3", "--load-late"])
-    job.wait_for("^started$")
-    children = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
-    os.kill(int(children[2]), signal.SIGSTOP)
-    job.release()
+    job = lab.start(Job, [JOB, "--lib", nccl.path, "--ranks", "3", "--skip-init", "2"])
+    job.wait_for("^rank 2 stays out$")
 
     def all_wait(status):
         return {call["rank"] for call in status.of("call", nranks=3)} == {0, 1}
 
-    job.wait_until(
-        lambda: all("libnccl" in Path(f"/proc/{pid}/maps").read_text() for pid in children[:2])
-    )
     status = settled(job, all_wait)
     assert len(status.of("call", call="ncclCommInitRank")) == 2
     assert {comm.get("phase", "init") for comm in status.of("comm")} == {"init"}
