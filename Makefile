@@ -5,6 +5,8 @@ CLANG   ?= clang
 BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin:/sbin"; command -v bpftool || echo bpftool)
 CFLAGS  ?= -O2 -g
 FUZZ_SECONDS ?= 60
+# How far clang's analyzer follows each function. `make soak` has time for its default.
+ANALYZER_NODES ?= 75000
 
 WARNINGS   := -Wall -Wextra -Werror
 PLUGIN     := $(BUILD)/libnccl-profiler-commbpf.so
@@ -127,7 +129,8 @@ guests: static
 	done
 
 test-matrix: guests
-soak: fuzz
+soak: ANALYZER_NODES = 225000
+soak: lint fuzz
 
 test test-matrix soak:
 	@scripts/setup test
@@ -135,7 +138,7 @@ test test-matrix soak:
 	@scripts/test $@ $(ARGS)
 
 tidy = printf '%s\n' $(1) | xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- $(2) \
-	-fno-caret-diagnostics
+	-fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 
 lint:
 	@scripts/setup lint

@@ -53,11 +53,14 @@ def pytest_collection_modifyitems(config, items):
     """A build that is tested only briefly gets the tests marked every_build."""
     brief = config.getoption("briefly").split()
 
-    def is_wanted(item):
+    def is_brief(item):
         nccl = item.callspec.params.get("nccl") if hasattr(item, "callspec") else None
-        return not nccl or nccl.name not in brief or item.get_closest_marker("every_build")
+        return nccl and nccl.name in brief
 
-    items[:] = filter(is_wanted, items)
+    items[:] = [i for i in items if not is_brief(i) or i.get_closest_marker("every_build")]
+    for item in filter(is_brief, items):
+        if item.get_closest_marker("every_build").kwargs.get("matrix"):
+            item.add_marker(pytest.mark.matrix)
 
 
 @pytest.fixture(scope="session")

@@ -34,8 +34,12 @@ WORKLOADS = {
     "two-to-a-host-4": ("--ranks 4 --size 10K --ranks-per-host 2", {}),
 }
 
-MARKS = dict.fromkeys(["ring-Simple-2", "tree-LL-2", "grouped-2"], pytest.mark.every_build)
-MARKS |= dict.fromkeys(["large-2", "ring-LL-4", "ring-LL128-4", "tree-LL-4"], pytest.mark.matrix)
+MARKS = {"ring-Simple-2": pytest.mark.every_build}
+MARKS |= dict.fromkeys(["tree-LL-2", "grouped-2"], pytest.mark.every_build(matrix=True))
+MARKS |= dict.fromkeys(
+    ["large-2", "ring-LL-4", "ring-LL128-4", "tree-LL-4", "tree-LL128-4", "grouped-4"],
+    pytest.mark.matrix,
+)
 
 
 def has_plugins(nccl):

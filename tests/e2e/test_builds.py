@@ -90,7 +90,7 @@ def test_symbols_without_dwarf_give_the_same_spans(lab, nccl):
         assert anonymous(traced_groups(by_table, rank)) == anonymous(traced_groups(by_dwarf, rank))
 
 
-@pytest.mark.every_build
+@pytest.mark.every_build(matrix=True)
 def test_a_stripped_build_shows_its_calls(lab, nccl):
     arguments = f"--ranks 3 --split 2 --op {every_op(nccl)} --size 8K --dtype int64 --root 1"
     if nccl.version >= 22300:

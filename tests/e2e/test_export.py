@@ -185,7 +185,7 @@ def check_inspector_record(record, task, p2p_number):
     assert list(perf.items()) == [(kind + k, v) for k, v in expected.items() if v is not None]
 
 
-@pytest.mark.every_build
+@pytest.mark.every_build(matrix=True)
 def test_nccl_formats_agree_with_nccls_own_account(lab, nccl, export):
     arguments = f"--ranks 3 --iters 1 --size 600K --op {every_op(nccl)} --oracle {lab.directory}"
     job = lab.job(nccl, arguments, **for_a_full_account(nccl))

@@ -93,7 +93,7 @@ def test_subsystems_are_chosen_as_nccl_chooses_them(lab, nccl, logs):
     check_same_run(lab, nccl, logs)
 
 
-@pytest.mark.every_build
+@pytest.mark.every_build(matrix=True)
 def test_a_silent_job_gives_its_lines_or_a_warning_says_why_not(lab, nccl):
     subprocess.run(job_of(nccl), env=debug_environment(lab, "INFO"), check=True)
     expected = without_numbers(printed(lab.directory))

@@ -10,7 +10,7 @@ from account import has_begun_a_step
 from harness import COLLECTIVES, every_op, report
 
 
-@pytest.mark.every_build
+@pytest.mark.every_build(matrix=True)
 def test_identity_is_right_although_initialisation_was_missed(lab, nccl):
     arguments = "--ranks 4 --ranks-per-host 2 --split 2 --size 1K --op allreduce,reduce"
     job = lab.job(nccl, f"{arguments} --warmup 3 --iters 2", NCCL_MAX_NCHANNELS="1")

@@ -83,7 +83,7 @@ def check_nccl(trace, output):
     return calls
 
 
-@pytest.mark.every_build
+@pytest.mark.every_build(matrix=True)
 def test_nccl_joins_and_splits(lab, nccl):
     trace, output = trace_nccl(lab, nccl, "--split 2")
     calls = check_nccl(trace, output)
@@ -101,7 +101,7 @@ def test_nccl_joins_and_splits(lab, nccl):
 @pytest.mark.parametrize(
     "way",
     [
-        pytest.param("--nonblocking", marks=pytest.mark.every_build),
+        pytest.param("--nonblocking", marks=pytest.mark.every_build(matrix=True)),
         pytest.param("--group-init", marks=pytest.mark.matrix),
         pytest.param("--group-init --nonblocking", marks=pytest.mark.matrix),
     ],
