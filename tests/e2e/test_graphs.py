@@ -11,8 +11,14 @@ def summary_of(trace):
     return strict_json(commbpf("report", "--json", trace.path).stdout)
 
 
+def needs_capture(nccl):
+    if nccl.name.endswith("-cu11"):
+        pytest.skip("the cu11 wheels are built with CUDA 11.0, and NCCL needs 11.3 to be captured")
+
+
 @pytest.mark.every_build
 def test_each_replay_of_a_network_collective_is_one_span(lab, nccl):
+    needs_capture(nccl)
     trace = lab.trace(nccl, f"--graph --size 1K --warmup 1 --iters {REPLAYS} --check")
     # Older plans list no tasks, so only their proxy ops show.
     visible = REPLAYS * (nccl.version >= 22300)
@@ -31,6 +37,7 @@ def test_each_replay_of_a_network_collective_is_one_span(lab, nccl):
 
 @pytest.mark.every_build
 def test_invisible_replays_are_said_to_be_and_are_no_hang(lab, nccl):
+    needs_capture(nccl)
     arguments = "--graph-early --ranks-per-host 2 --size 1K --warmup 1 --iters 0 --pause-ms 2"
     job = lab.job(nccl, arguments).release()
     job.run_on(2)
