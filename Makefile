@@ -86,6 +86,7 @@ $(FUZZ_SEED).so: tests/fuzz/seed.c $(FUZZ_SEED)_types.h
 		-Wl,-z,noseparate-code,-z,norelro -o $@ $<
 
 include tests/rig/rig.mk
+-include packaging/packaging.mk
 -include $(USER_OBJECTS:.o=.d) $(UNIT_TESTS:=.d) $(FUZZERS:=.d)
 
 units: $(UNIT_TESTS)

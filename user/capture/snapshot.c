@@ -45,6 +45,7 @@ static struct member *new_member(struct snapshot *snapshot, const struct process
 		.world_rank = launch.world_rank,
 		.world_size = launch.world_size,
 		.job = launch.job,
+		.slurm_job = launch.slurm_job,
 		.command = process_command(process),
 	};
 	return *vector_push(&snapshot->members, member);

@@ -47,6 +47,7 @@ static struct target *new_target(struct targets *targets, struct relative *relat
 		.world_rank = launch.world_rank,
 		.world_size = launch.world_size,
 		.job = launch.job,
+		.slurm_job = launch.slurm_job,
 		.command = process_command(&relative->process),
 	};
 	relative->data = target;

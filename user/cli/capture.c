@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/job_options.h"
 #include "cli/plugin_file.h"
 #include "cli/recording.h"
 #include "formats/units.h"
@@ -18,7 +19,7 @@ struct options {
 	bool all, verbose;
 };
 
-enum { DETAIL = 0x100, ALL, WAIT, MAX_SIZE, LAST, NO_HOLD, LOGS, GPU_TIME };
+enum { DETAIL = 0x100, ALL, WAIT, MAX_SIZE, LAST, NO_HOLD, LOGS, GPU_TIME, BUDGET };
 
 static enum detail parse_detail(const struct argp_state *state, const char *text)
 {
@@ -94,6 +95,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	case GPU_TIME:
 		recording->request.gpu_time = true;
 		break;
+	case BUDGET:
+		recording->request.budget = option_budget(state, text);
+		break;
 	case 'o':
 		recording->store.pattern = text;
 		break;
@@ -148,6 +152,9 @@ static const struct argp_option option_list[] = {
 	{ "gpu-time", GPU_TIME,
 	  .doc = "Time NCCL's collectives on the GPU, through a profiler plugin that COMMAND is "
 		 "given. A running job needs one already." },
+	{ "budget", BUDGET, "PERCENT",
+	  .doc = "Take no more than this of any rank's time, as in 1%, by tracing only in windows. "
+		 "Totals are then estimates." },
 	{ .doc = "Where to write:" },
 	{ "output", 'o', "FILE",
 	  .doc = "The trace (default: commbpf-HOST-TIME.json); %h is the host, "

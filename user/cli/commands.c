@@ -18,6 +18,19 @@ int64_t option_time_ns(const struct argp_state *state, const char *text)
 	return ns;
 }
 
+/* A bare 0.5 could be meant as a half or as half a percent. */
+double option_percent(const struct argp_state *state, const char *text)
+{
+	char *unit;
+	double percent = strtod(text, &unit);
+	bool is_bare = !*unit && (percent == 0 || percent > 1);
+
+	if (unit == text || (strcmp(unit, "%") != 0 && !is_bare) ||
+	    !(percent >= 0 && percent < 1e9))
+		argp_error(state, "'%s' is not a percentage; write it as in 10%%", text);
+	return percent / 100;
+}
+
 void option_pids(const struct argp_state *state, const char *list, pid_list *pids)
 {
 	for (char *end = (char *)list;; end++) {

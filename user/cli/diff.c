@@ -16,19 +16,6 @@ struct options {
 
 enum { FAIL_ON = 0x100, PATTERN_ONLY, JSON, JUNIT, MARKDOWN };
 
-/* A bare 0.5 could be meant as a half or as half a percent. */
-static double option_percent(const struct argp_state *state, const char *text)
-{
-	char *unit;
-	double percent = strtod(text, &unit);
-	bool is_bare = !*unit && (percent == 0 || percent > 1);
-
-	if (unit == text || (strcmp(unit, "%") != 0 && !is_bare) ||
-	    !(percent >= 0 && percent < 1e9))
-		argp_error(state, "'%s' is not a percentage; write it as in 10%%", text);
-	return percent / 100;
-}
-
 static bool is_stdout(const char *path)
 {
 	return path && strcmp(path, "-") == 0;

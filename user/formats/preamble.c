@@ -27,6 +27,8 @@ static uint64_t process_of(struct event event)
 		return event.attach->process;
 	case EVENT_WINDOW:
 		return event.window->process;
+	case EVENT_COST:
+		return event.cost->process;
 	case EVENT_COMM:
 		return event.comm->process;
 	case EVENT_SITE:
@@ -56,9 +58,9 @@ FILE *preamble_stream(struct preamble *preamble, struct event event)
 		part->attached++;
 		part->ended_ns = INT64_MAX;
 	}
-	/* After a runaway, the other probes may still be there. */
+	/* After a runaway, the other probes may still be there. Under a budget, they come back. */
 	if (event.kind == EVENT_WINDOW && strcmp(event.window->reason, REASON_RUNAWAY) != 0 &&
-	    !--part->attached)
+	    strcmp(event.window->reason, REASON_BUDGET) != 0 && !--part->attached)
 		part->ended_ns = UNKNOWN;
 	return part->stream;
 }

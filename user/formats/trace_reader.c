@@ -39,7 +39,9 @@
 	X(CLOCK_ERROR, "clock_error_us", true) \
 	X(JOB, "job", true) X(WORLD_SIZE, "world_size", true) X(SUBJECT, "subject", true) \
 	X(COMPLETE, "complete", true) X(MOVED, "moved", true) X(STALLED, "stalled_us", true) \
-	X(ONE_HOST, "one_host", true)
+	X(ONE_HOST, "one_host", true) X(SLURM_JOB, "slurm_job", true) \
+	X(BUDGET, "budget_percent", true) X(INTERVAL, "interval_us", true) \
+	X(LIVE, "live_us", true) X(HITS, "hits", true) X(COST, "cost_us", true)
 
 enum field {
 #define X(name, key, in_args) name,
@@ -245,6 +247,17 @@ static void read_span(struct reader *reader)
 	deliver(reader, (struct event){ EVENT_SPAN, .span = &span });
 }
 
+/* With three decimals, as a time has. */
+static double get_signed(struct reader *reader, enum field index, double most)
+{
+	int64_t thousandths = 0;
+
+	if (has(reader, index) &&
+	    (!json_to_ns(&reader->fields[index], &thousandths) || llabs(thousandths) > 1000 * most))
+		return reject(reader, &reader->fields[index], "a number in range");
+	return thousandths / 1000.0;
+}
+
 static bool read_start(struct reader *reader, struct error *error)
 {
 	int format = get_integer(reader, FORMAT, 1, INT_MAX);
@@ -253,6 +266,7 @@ static bool read_start(struct reader *reader, struct error *error)
 		.monotonic_ns = strtoll(text_of(reader, MONOTONIC), NULL, 10),
 		.detail = index_of(text_of(reader, DETAIL), detail_names, DETAILS),
 		.stuck_after_ns = has(reader, STUCK_AFTER) ? get_time_ns(reader, STUCK_AFTER) : 0,
+		.budget = MAX(get_signed(reader, BUDGET, 100), 0) / 100,
 		.clock = reader->clock,
 	};
 
@@ -264,17 +278,6 @@ static bool read_start(struct reader *reader, struct error *error)
 	reader->start = start;
 	deliver(reader, (struct event){ EVENT_START, .start = &start });
 	return true;
-}
-
-/* With three decimals, as a time has. */
-static double get_signed(struct reader *reader, enum field index, double most)
-{
-	int64_t thousandths = 0;
-
-	if (has(reader, index) &&
-	    (!json_to_ns(&reader->fields[index], &thousandths) || llabs(thousandths) > 1000 * most))
-		return reject(reader, &reader->fields[index], "a number in range");
-	return thousandths / 1000.0;
 }
 
 static struct clock_correction get_correction(struct reader *reader)
@@ -304,6 +307,7 @@ static void read_process(struct reader *reader)
 		.world_rank = get_optional(reader, WORLD_RANK, INT_MAX, UNKNOWN),
 		.world_size = get_optional(reader, WORLD_SIZE, INT_MAX, UNKNOWN),
 		.job = has(reader, JOB) ? get_hex(reader, JOB) : 0,
+		.slurm_job = get_optional(reader, SLURM_JOB, UINT32_MAX, 0),
 		.host = text_of(reader, HOST),
 		.command = text_of(reader, COMMAND),
 		.clock = stored->clock,
@@ -345,6 +349,21 @@ static void read_window(struct reader *reader)
 	};
 
 	deliver(reader, (struct event){ EVENT_WINDOW, .window = &window });
+}
+
+static void read_cost(struct reader *reader)
+{
+	struct trace_cost cost = {
+		.process = get_process(reader),
+		.lib = get_word(reader, WORDS + SPAN_LIB) ?: "",
+		.from_ns = get_time_ns(reader, TIME),
+		.live_ns = get_time_ns(reader, LIVE),
+		.hits = get_integer(reader, HITS, 0, TRACE_MOST_COUNT),
+		.cost_ns = get_time_ns(reader, COST),
+	};
+
+	cost.until_ns = cost.from_ns + get_time_ns(reader, INTERVAL);
+	deliver(reader, (struct event){ EVENT_COST, .cost = &cost });
 }
 
 static void read_warning(struct reader *reader)
@@ -512,6 +531,8 @@ static bool on_event(void *context, struct error *error)
 		read_attach(reader);
 	else if (strcmp(instant, TRACE_WINDOW) == 0)
 		read_window(reader);
+	else if (strcmp(instant, TRACE_COST) == 0)
+		read_cost(reader);
 	else if (strcmp(instant, TRACE_WARNING) == 0)
 		read_warning(reader);
 	else if (strcmp(instant, TRACE_COMM) == 0)

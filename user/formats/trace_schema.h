@@ -21,6 +21,7 @@ enum { TRACE_FORMAT = 1 };
 #define TRACE_SITE "commbpf.site"
 #define TRACE_STATE "commbpf.state"
 #define TRACE_WINDOW "commbpf.window"
+#define TRACE_COST "commbpf.cost"
 #define TRACE_END "commbpf.end"
 #define TRACE_INPUT "commbpf.input"
 #define TRACE_PROFILE "commbpf.profile"

@@ -1,6 +1,7 @@
 #include "formats/trace_writer.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "formats/trace_schema.h"
@@ -101,6 +102,9 @@ static void write_start(const struct trace_writer *writer, const struct trace_st
 		json_text(json, "detail", detail_names[start->detail]);
 	if (start->stuck_after_ns)
 		json_time(json, "stuck_after_us", start->stuck_after_ns);
+	/* With three decimals, as a time has. */
+	if (start->budget)
+		json_time(json, "budget_percent", llround(start->budget * 1e5));
 	close_event(writer, json, false);
 }
 
@@ -135,6 +139,8 @@ static void write_process(const struct trace_writer *writer, const struct trace_
 	json_integer_if_known(json, "world_size", process->world_size ?: UNKNOWN);
 	if (process->job)
 		put_id(json, "job", process->job);
+	if (process->slurm_job)
+		json_integer(json, "slurm_job", process->slurm_job);
 	json_open_array(json, "libraries");
 	for (size_t i = 0; i < process->library_count; i++) {
 		json_open_object(json, NULL);
@@ -160,9 +166,13 @@ static void write_attach(const struct trace_writer *writer, const struct trace_a
 	close_event(writer, json, false);
 }
 
+/* A budget makes any number of windows, so those age with the spans. */
 static void write_window(const struct trace_writer *writer, const struct trace_window *window)
 {
-	yajl_gen json = open_event(writer, "i", TRACE_WINDOW, window->process, 0, window->from_ns);
+	bool ages = window->process && strcmp(window->reason, REASON_BUDGET) == 0;
+	FILE *out = ages ? writer->out : writer->preamble;
+	yajl_gen json =
+		put_head(open_line(out), "i", TRACE_WINDOW, window->process, 0, window->from_ns);
 
 	json_time(json, "from_us", window->from_ns);
 	json_time(json, "until_us", window->until_ns);
@@ -171,7 +181,24 @@ static void write_window(const struct trace_writer *writer, const struct trace_w
 		json_text(json, "detail", window->detail);
 		json_text(json, "reason", window->reason);
 	}
-	close_event(writer, json, false);
+	close_line(out, json, false);
+}
+
+/* An idle job adds nothing to its trace. */
+static void write_cost(const struct trace_writer *writer, const struct trace_cost *cost)
+{
+	if (!cost->hits)
+		return;
+
+	yajl_gen json =
+		put_head(open_line(writer->out), "i", TRACE_COST, cost->process, 0, cost->from_ns);
+
+	json_text(json, "lib", cost->lib);
+	json_time(json, "interval_us", cost->until_ns - cost->from_ns);
+	json_time(json, "live_us", cost->live_ns);
+	json_integer(json, "hits", cost->hits);
+	json_time(json, "cost_us", cost->cost_ns);
+	close_line(writer->out, json, false);
 }
 
 static void write_warning(const struct trace_writer *writer, const struct trace_warning *warning)
@@ -453,6 +480,9 @@ void trace_writer_add(void *writer, struct event event)
 		break;
 	case EVENT_WINDOW:
 		write_window(writer, event.window);
+		break;
+	case EVENT_COST:
+		write_cost(writer, event.cost);
 		break;
 	case EVENT_WARNING:
 		write_warning(writer, event.warning);

@@ -16,6 +16,8 @@ struct request {
 	enum detail detail;
 	struct log_request logs;
 	bool gpu_time;
+	double budget; /* the share of a process's time that probes may take, or 0 for any */
+	bool budget_is_optional; /* where the kernel cannot hold it, go on without */
 };
 
 /* Shared by all the decoders of a capture. */

@@ -22,6 +22,9 @@ enum detail { DETAIL_COLL, DETAIL_PROXY, DETAIL_STEP, DETAILS };
 #define REASON_DURATION "duration"
 #define REASON_MAX_SIZE "max_size"
 
+/* The probes were removed for a while, to hold down their cost. */
+#define REASON_BUDGET "budget"
+
 extern const char *const detail_names[DETAILS];
 extern const char *const loss_names[LOSSES];
 
@@ -30,6 +33,7 @@ struct trace_start {
 	enum detail detail;
 	uint32_t clock;		/* as in its spans */
 	int64_t stuck_after_ns; /* of a snapshot; otherwise 0 */
+	double budget;		/* the share of a process's time that probes may take, or 0 */
 };
 
 struct trace_library {
@@ -49,9 +53,10 @@ struct trace_process {
 	uint32_t number;
 	int64_t time_ns;
 	int pid;
-	int world_rank; /* or UNKNOWN */
-	int world_size; /* or UNKNOWN */
-	uint64_t job;	/* the same in all of a job's processes; 0 if it is not known */
+	int world_rank;	    /* or UNKNOWN */
+	int world_size;	    /* or UNKNOWN */
+	uint64_t job;	    /* the same in all of a job's processes; 0 if it is not known */
+	uint32_t slurm_job; /* or 0 */
 	const char *host, *command;
 	const struct trace_library *libraries;
 	size_t library_count;
@@ -76,6 +81,16 @@ struct trace_window {
 	uint32_t process;
 	int64_t from_ns, until_ns;
 	const char *lib, *detail, *reason;
+};
+
+/* What one library's probes took from a process since the last such event, about a second ago. */
+struct trace_cost {
+	uint32_t process;
+	const char *lib;
+	int64_t from_ns, until_ns;
+	int64_t live_ns; /* how much of that interval lay in windows */
+	uint64_t hits;
+	int64_t cost_ns; /* an estimate, summed over the process's threads */
 };
 
 /* Something that the trace leaves out. */
@@ -201,6 +216,7 @@ enum event_kind {
 	EVENT_PROCESS,
 	EVENT_ATTACH,
 	EVENT_WINDOW,
+	EVENT_COST,
 	EVENT_WARNING,
 	EVENT_COMM,
 	EVENT_SITE,
@@ -218,6 +234,7 @@ struct event {
 		const struct trace_process *process;
 		const struct trace_attach *attach;
 		const struct trace_window *window;
+		const struct trace_cost *cost;
 		const struct trace_warning *warning;
 		const struct trace_comm *comm;
 		const struct trace_site *site;

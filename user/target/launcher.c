@@ -87,7 +87,8 @@ static uint64_t hydra_job(const struct process *process)
 struct launch launcher_describe(const struct process *process)
 {
 	FILE *file = process_open_file(process, "environ");
-	struct launch launch = file ? launcher_parse(file) : (struct launch){ UNKNOWN, 0, UNKNOWN };
+	struct launch launch =
+		file ? launcher_parse(file) : (struct launch){ UNKNOWN, .world_size = UNKNOWN };
 	pid_t parent = process_stat(process).parent;
 	struct process ancestor;
 	uint64_t job = 0;

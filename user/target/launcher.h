@@ -5,9 +5,10 @@
 #include "target/process.h"
 
 struct launch {
-	int world_rank; /* or UNKNOWN */
-	uint64_t job;	/* a hash that all of the job's processes share, on every node; or 0 */
-	int world_size; /* or UNKNOWN */
+	int world_rank;	    /* or UNKNOWN */
+	uint64_t job;	    /* a hash that all of the job's processes share, on every node; or 0 */
+	int world_size;	    /* or UNKNOWN */
+	uint32_t slurm_job; /* or 0 */
 };
 
 struct launch launcher_describe(const struct process *process);
