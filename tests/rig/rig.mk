@@ -38,3 +38,8 @@ $(RIG_OUT)/libnccl-net-declining.so: $(RIG)/net/declining.c
 $(RIG_OUT)/cuda/libcuda.so.1: $(RIG)/cudart/cudart.c $(RIG_OUT)/libcpugpu.so
 	@mkdir -p $(@D)
 	$(CC) $(RIG_CFLAGS) $(RIG_SHARED) -o $@ $^ -Wl,-rpath,'$$ORIGIN/..' -ldl
+
+# Not part of `rig`, as the demo needs no MPI.
+$(RIG_OUT)/call-loop: tests/workloads/call_loop.c
+	@mkdir -p $(@D)
+	mpicc.mpich $(RIG_CFLAGS) -o $@ $<
