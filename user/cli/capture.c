@@ -1,4 +1,4 @@
-/* sudo commbpf -p PID, --all or -- COMMAND */
+/* sudo commbpf -p PID, --slurm-job ID, --all or -- COMMAND */
 #include <bpf/libbpf.h>
 #include <string.h>
 
@@ -15,11 +15,11 @@
 
 struct options {
 	struct recording_options recording;
-	char **command;
-	bool all, verbose;
+	struct job_options job;
+	bool verbose;
 };
 
-enum { DETAIL = 0x100, ALL, WAIT, MAX_SIZE, LAST, NO_HOLD, LOGS, GPU_TIME, BUDGET };
+enum { DETAIL = 0x100, WAIT, MAX_SIZE, LAST, NO_HOLD, LOGS, GPU_TIME, BUDGET };
 
 static enum detail parse_detail(const struct argp_state *state, const char *text)
 {
@@ -54,12 +54,10 @@ static void settle(const struct argp_state *state, struct options *options)
 	struct recording_options *recording = &options->recording;
 	struct store_options *store = &recording->store;
 
-	if (!!recording->roots.count + options->all + !!options->command != 1)
-		argp_error(state, "name the job with one of -p PID, --all and -- COMMAND");
 	if (store->pattern && strcmp(store->pattern, "-") == 0 &&
-	    (store->last_ns || options->command))
-		argp_error(state, options->command ? "stdout is the command's; give -o a file"
-						   : "--last writes files; give -o a file");
+	    (store->last_ns || options->job.command))
+		argp_error(state, options->job.command ? "stdout is the command's; give -o a file"
+						       : "--last writes files; give -o a file");
 	if (recording->request.gpu_time && recording->request.detail == DETAIL_COLL)
 		argp_error(state, "--detail coll times nothing, so it does not go with --gpu-time");
 	if (!store->most_bytes)
@@ -74,11 +72,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	struct recording_options *recording = &options->recording;
 
 	switch (key) {
-	case 'p':
-		option_pids(state, text, &recording->roots);
-		break;
-	case ALL:
-		options->all = true;
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->job;
 		break;
 	case 'd':
 		recording->duration_ns = parse_length_ns(state, text);
@@ -120,7 +115,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 			argp_error(state,
 				   "unexpected '%s'; pids follow -p, and a command follows --",
 				   text);
-		options->command = state->argv + state->next - 1;
+		options->job.command = state->argv + state->next - 1;
 		state->next = state->argc;
 		break;
 	case ARGP_KEY_END:
@@ -133,12 +128,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 }
 
 static const struct argp_option option_list[] = {
-	{ .doc = "What to trace:" },
-	{ "pid", 'p', "PID[,PID...]",
-	  .doc = "These processes and their descendants, present and future" },
-	{ "all", ALL, .doc = "Every process that uses a supported library" },
+	{ .doc = "How to trace:", .group = 2 },
 	{ "wait", WAIT, "TIME",
-	  .doc = "How long -p waits for a library to be loaded (default: 5s)" },
+	  .doc = "How long to wait for a running job to load a library (default: 5s)" },
 	{ "no-hold", NO_HOLD,
 	  .doc = "Do not use ptrace on COMMAND, at the risk of missing its first calls" },
 	{ "duration", 'd', "TIME",
@@ -172,7 +164,9 @@ static const struct argp_option option_list[] = {
 static const struct argp parser = {
 	.options = option_list,
 	.parser = parse_option,
-	.args_doc = "-p PID[,PID...]\n--all\n-- COMMAND...\nstatus -p PID\ndiagnose TRACE..."
+	.children = (const struct argp_child[]){ { &job_parser, 0, "What to trace:", 1 }, { 0 } },
+	.args_doc = "-p PID[,PID...]\n--slurm-job ID\n--all\n-- COMMAND...\nstatus -p "
+		    "PID\ndiagnose TRACE..."
 		    "\nreport TRACE...\ndiff BASE NEW\nmerge TRACE... -o FILE"
 		    "\nexport TRACE... --to FORMAT -o PATH\ndoctor [-p PID]\nplugin -o FILE",
 	.doc = "Traces the NCCL, MPI, ARMCI and Gloo communication of a running job, which needs "
@@ -194,7 +188,7 @@ static int trace_command(struct options *options)
 	struct child child;
 	struct error error;
 
-	if (!child_prepare(&child, options->command, &error)) {
+	if (!child_prepare(&child, options->job.command, &error)) {
 		say("%s", error.text);
 		return EXIT_ONLY_COMMBPF_FAILED;
 	}
@@ -234,13 +228,15 @@ static int trace_running(const struct options *options)
 int capture_command(int argc, char **argv)
 {
 	struct options options = {
-		.recording = { .request.detail = DETAIL_PROXY, .wait_ns = UNKNOWN, .holds = true }
+		.recording = { .request.detail = DETAIL_PROXY, .wait_ns = UNKNOWN, .holds = true },
+		.job.takes_command = true,
 	};
 
 	argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &options);
+	options.recording.roots = options.job.roots;
 	libbpf_set_print(options.verbose ? print_libbpf : NULL);
 
-	int status = !options.command			  ? trace_running(&options)
+	int status = !options.job.command		  ? trace_running(&options)
 		     : options.recording.request.gpu_time ? trace_command_on_gpu(&options)
 							  : trace_command(&options);
 

@@ -1,9 +1,10 @@
-/* commbpf status -p PID or --all */
+/* commbpf status -p PID, --slurm-job ID or --all */
 #include <signal.h>
 #include <string.h>
 
 #include "capture/snapshot.h"
 #include "cli/commands.h"
+#include "cli/job_options.h"
 #include "diagnosis/diagnosis.h"
 #include "diagnosis/finding_formats.h"
 #include "formats/states.h"
@@ -12,13 +13,13 @@
 enum { STATUS_FORMAT = 1 };
 
 struct options {
-	pid_list roots;
-	bool all, json;
+	struct job_options job;
+	bool json;
 	int64_t stuck_after_ns;
 	const char *output;
 };
 
-enum { ALL = 0x100, JSON, STUCK_AFTER };
+enum { JSON = 0x100, STUCK_AFTER };
 
 static bool writes_stdout(const struct options *options)
 {
@@ -30,11 +31,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	struct options *options = state->input;
 
 	switch (key) {
-	case 'p':
-		option_pids(state, text, &options->roots);
-		break;
-	case ALL:
-		options->all = true;
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->job;
 		break;
 	case JSON:
 		options->json = true;
@@ -48,8 +46,6 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 			argp_error(state, "a length of time must be more than zero");
 		break;
 	case ARGP_KEY_END:
-		if (!options->roots.count == !options->all)
-			argp_error(state, "name the job with one of -p PID and --all");
 		if (options->json && writes_stdout(options))
 			argp_error(state, "--json takes stdout; give -o a file");
 		break;
@@ -60,8 +56,6 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 }
 
 static const struct argp_option option_list[] = {
-	{ "pid", 'p', "PID[,PID...]", .doc = "These processes and their descendants" },
-	{ "all", ALL, .doc = "Every process that uses a supported library" },
 	{ "stuck-after", STUCK_AFTER, "TIME",
 	  .doc = "What has not moved for this long is stuck (default 10s)" },
 	{ "json", JSON, .doc = "Print JSON instead of tables" },
@@ -72,6 +66,7 @@ static const struct argp_option option_list[] = {
 static const struct argp parser = {
 	.options = option_list,
 	.parser = parse_option,
+	.children = (const struct argp_child[]){ { .argp = &job_parser }, { 0 } },
 	.doc = "Shows what each rank is doing and whether the job is stuck. It reads memory and "
 	       "places no probe, so the right to ptrace is enough.\vIt exits with 0 if the job is "
 	       "moving or idle, 3 if it is stuck, and 4 if its progress cannot be seen.",
@@ -183,7 +178,7 @@ int status_command(int argc, char **argv)
 	bool done = (!options.output ||
 		     store_open(&store, (struct store_options){ options.output, UINT64_MAX, 0 },
 				&error)) &&
-		    (snapshot = snapshot_new(&options.roots, options.stuck_after_ns, &error));
+		    (snapshot = snapshot_new(&options.job.roots, options.stuck_after_ns, &error));
 
 	if (done) {
 		status = examine(snapshot, &options);
@@ -192,6 +187,6 @@ int status_command(int argc, char **argv)
 	}
 	if (options.output)
 		store_free(&store);
-	free(options.roots.items);
+	free(options.job.roots.items);
 	return command_status(done, &error) ?: status;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "model/trace.h"
+#include "target/slurm.h"
 
 /* Shells and wrappers may stand between a launcher and its ranks. */
 enum { MOST_GENERATIONS = 8 };
@@ -21,6 +22,8 @@ static const char *const size_variables[ARRAY_SIZE(rank_variables)] = {
 /* SLURM_STEP_ID is not here: a launcher may start one job's ranks in several steps. */
 static const char *const job_variables[] = { "PMIX_NAMESPACE=", "PMI_JOBID=", "MASTER_PORT=",
 					     "SLURM_JOB_ID=" };
+
+static const char *const slurm_variable = "SLURM_JOB_ID=";
 
 static int parse_rank(const char *text)
 {
@@ -58,6 +61,8 @@ struct launch launcher_parse(FILE *environment)
 				sizes[i] = parse_rank(entry + strlen(size_variables[i]));
 		if (position_among(entry, job_variables, jobs) < jobs)
 			launch.job ^= hash_text(entry);
+		if (position_among(entry, &slurm_variable, 1) == 0)
+			launch.slurm_job = slurm_parse_job(entry + strlen(slurm_variable));
 	}
 	free(entry);
 	launch.world_size = sizes[best] > MAX(launch.world_rank, 0) ? sizes[best] : UNKNOWN;
@@ -101,5 +106,7 @@ struct launch launcher_describe(const struct process *process)
 		process_close(&ancestor);
 	}
 	launch.job ^= job;
+	/* From inside a container, the environment may be all there is to go by. */
+	launch.slurm_job = slurm_step_of(process).job ?: launch.slurm_job;
 	return launch;
 }

@@ -133,6 +133,14 @@ uint64_t process_code_kib(const struct process *process)
 	return strtoull(value, NULL, 10);
 }
 
+uid_t process_user(const struct process *process)
+{
+	char users[64];
+
+	read_status(process, "Uid:", users, sizeof(users));
+	return *users ? strtoul(users, NULL, 10) : (uid_t)-1;
+}
+
 bool process_shares_memory(const struct process *process, pid_t other)
 {
 	return syscall(SYS_kcmp, process->pid, other, KCMP_VM, 0, 0) == 0;

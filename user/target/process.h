@@ -48,6 +48,9 @@ bool process_parse_stat(const char *text, struct process_stat *stat);
 /* The size of its executable mappings, which changes when it loads a library. */
 uint64_t process_code_kib(const struct process *process);
 
+/* Its real user, or -1 if it has gone. */
+uid_t process_user(const struct process *process);
+
 bool process_shares_memory(const struct process *process, pid_t other);
 
 /* How many PID namespaces below commbpf's it is. */
