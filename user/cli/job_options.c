@@ -40,9 +40,9 @@ static error_t parse_job(int key, char *text, struct argp_state *state)
 		break;
 	case ARGP_KEY_END:
 		if (!!job->roots.count + job->all + !!job->slurm_job + !!job->command != 1)
-			argp_error(state, "name the job with one of -p PID, %s",
-				   job->takes_command ? "--slurm-job ID, --all and -- COMMAND"
-						      : "--slurm-job ID and --all");
+			argp_error(state,
+				   "name the job with one of -p PID%s, or with --slurm-job ID",
+				   job->takes_command ? ", --all and -- COMMAND" : " and --all");
 		break;
 	case ARGP_KEY_SUCCESS:
 		if (job->slurm_job && !slurm_list_roots(job->slurm_job, &job->roots, &error))
