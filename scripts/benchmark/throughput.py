@@ -1,0 +1,124 @@
+"""How many spans commbpf decodes and writes in a second of its CPU time, and whether it keeps up."""
+
+import argparse
+import contextlib
+import dataclasses
+import json
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from .runs import COMMBPF, ROOT, figure, run, verdict
+
+CALL_LOOP = ROOT / "build/rig/call-loop"
+CALLS = 500_000
+WANTED_PER_S = 2_000_000
+
+Command = Sequence[str | Path]
+
+
+class Job:
+    """A workload that says `ready`, and then answers a line of input with a line of output."""
+
+    def __init__(self, child: subprocess.Popen[str]) -> None:
+        assert child.stdin and child.stdout
+        self.pid, self.input, self.output = child.pid, child.stdin, child.stdout
+        self.await_line("ready")
+
+    def ask(self, line: object = "") -> None:
+        print(line, file=self.input, flush=True)
+
+    def await_line(self, pattern: str) -> None:
+        if not any(re.match(pattern, line) for line in self.output):
+            sys.exit(f"bench: a workload ended without saying {pattern}")
+
+
+@contextlib.contextmanager
+def started(command: Command) -> Iterator[Job]:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as job:
+        yield Job(job)
+
+
+@dataclasses.dataclass(frozen=True)
+class Recorded:
+    spans: int
+    lost: int
+    cpu_s: float
+    wall_s: float
+
+
+def cpu_s(pid: int) -> float:
+    """Of all its threads, in user space and the kernel. This is clock_getcpuclockid()'s number."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def record(jobs: Sequence[Job], line: object, trace: Path, *options: str) -> Recorded:
+    """Traces the jobs while they do what the line asks."""
+    pids = ",".join(str(job.pid) for job in jobs)
+    command: Command = [COMMBPF, "-p", pids, "-o", trace, *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tracer:
+        assert tracer.stderr
+        if not any("commbpf: tracing" in said for said in tracer.stderr):
+            sys.exit(f"bench: commbpf did not attach; try it by hand with {options}")
+        time.sleep(0.5)  # for its first reading of the job
+        began_cpu_s, began_s = cpu_s(tracer.pid), time.monotonic()
+        for job in jobs:
+            job.ask(line)
+        for job in jobs:
+            job.await_line(r"done|\d+ \d+ \d+$")
+        wall_s = time.monotonic() - began_s
+        time.sleep(0.15)  # for what is left in the rings
+        used_s = cpu_s(tracer.pid) - began_cpu_s
+        tracer.send_signal(signal.SIGINT)
+        said = tracer.stderr.read()
+    if tracer.returncode:
+        sys.exit(f"bench: commbpf exited with {tracer.returncode}:\n{said}")
+    spans, end = 0, ""
+    with trace.open() as lines:
+        for event in lines:
+            spans += event.startswith('{"ph":"X"')
+            end = event if "commbpf.end" in event else end
+    return Recorded(spans, json.loads(end)["args"]["lost"], used_s, wall_s)
+
+
+def record_mpi(trace: Path, loops: int = 1) -> Recorded:
+    with contextlib.ExitStack() as stack:
+        jobs = [stack.enter_context(started([CALL_LOOP])) for _ in range(loops)]
+        return record(jobs, CALLS, trace)
+
+
+def record_nccl(trace: Path, build: str, detail: str, shape: str) -> Recorded:
+    library = run([ROOT / "scripts/fetch-nccl", build]).output.splitlines()[-1]
+    command: Command = [ROOT / "build/rig/nccl-job", "--lib", library, "--gate", "--quiet"]
+    with started([*command, "--warmup", "1", *shape.split()]) as job:
+        return record([job], "", trace, "--detail", detail)
+
+
+def show_rate(name: str, rounds: Sequence[Recorded]) -> float:
+    rate = figure([recorded.spans / recorded.cpu_s / 1e6 for recorded in rounds])
+    offered = figure([recorded.spans / recorded.wall_s for recorded in rounds]).value
+    print(
+        f"  {name:<22} {rate:.2f} million a second of CPU; the job made {offered:,.0f} a second;"
+        f" {sum(recorded.lost for recorded in rounds)} lost"
+    )
+    return 1e6 * rate.value
+
+
+def measure(options: argparse.Namespace, scratch: Path) -> bool:
+    trace = scratch / "trace.json"
+    steps = "--size 1K --count 16 --iters 500"
+    cases: dict[str, Callable[[], Recorded]] = {
+        "MPI calls": lambda: record_mpi(trace),
+        "NCCL, --detail step": lambda: record_nccl(trace, options.nccl, "step", steps),
+        "MPI, on both cores": lambda: record_mpi(trace, loops=2),
+    }
+    print("throughput: spans decoded, summarised, diagnosed and written to a file")
+    rounds = [[case() for case in cases.values()] for _ in range(options.repeats)]
+    rates = [show_rate(name, case) for name, case in zip(cases, zip(*rounds), strict=True)]
+    is_whole = all(both.spans == 2 * CALLS and not both.lost for *_, both in rounds)
+    is_fast = verdict("2 million spans a second", min(rates) >= WANTED_PER_S)
+    return verdict("none lost with both cores producing", is_whole) and is_fast
