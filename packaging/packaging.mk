@@ -5,12 +5,15 @@ ZSHDIR  ?= $(PREFIX)/share/zsh/site-functions
 
 VERSION := $(shell sed -n 's/.*COMMBPF_VERSION "\(.*\)"/\1/p' user/util/version.h)
 DOCDIR  := $(PREFIX)/share/doc/commbpf
+DATADIR := $(PREFIX)/share/commbpf
 MANUALS := $(BUILD)/commbpf.1 $(BUILD)/commbpf.bash $(BUILD)/commbpf.zsh
 
 # Each is SOURCE:DESTINATION.
 INSTALLED = $(BUILD)/commbpf.1:$(PREFIX)/share/man/man1/commbpf.1 \
 	$(BUILD)/commbpf.bash:$(PREFIX)/share/bash-completion/completions/commbpf \
 	$(BUILD)/commbpf.zsh:$(ZSHDIR)/_commbpf \
+	$(BUILD)/commbpf.service:$(UNITDIR)/commbpf.service \
+	$(foreach file,prometheus/alerts.yml grafana/commbpf.json,packaging/$(file):$(DATADIR)/$(file)) \
 	$(foreach file,README.md $(shell find docs examples -type f),$(file):$(DOCDIR)/$(file))
 
 .PHONY: install uninstall deb dist test-bootstrap
@@ -28,6 +31,9 @@ $(BUILD)/commbpf.bash $(BUILD)/commbpf.zsh: $(BUILD)/commbpf.%: packaging/comple
 	$(call generate,$*)
 
 install: $(MANUALS)
+	@rm -f $(BUILD)/commbpf.service
+	@sed 's|=/usr/bin/commbpf|=$(PREFIX)/bin/commbpf|' packaging/systemd/commbpf.service \
+		> $(BUILD)/commbpf.service
 	install -D -m 755 $(BUILD)/commbpf "$(DESTDIR)$(PREFIX)/bin/commbpf"
 	@for pair in $(INSTALLED); do \
 		install -D -m 644 "$${pair%%:*}" "$(DESTDIR)$${pair#*:}" || exit; \
@@ -36,7 +42,9 @@ install: $(MANUALS)
 uninstall:
 	rm -f "$(DESTDIR)$(PREFIX)/bin/commbpf"
 	@for pair in $(INSTALLED); do rm -f "$(DESTDIR)$${pair#*:}" || exit; done
-	@[ ! -d "$(DESTDIR)$(DOCDIR)" ] || find "$(DESTDIR)$(DOCDIR)" -type d -empty -delete
+	@for ours in "$(DESTDIR)$(DOCDIR)" "$(DESTDIR)$(DATADIR)"; do \
+		[ ! -d "$$ours" ] || find "$$ours" -type d -empty -delete || exit; \
+	done
 
 deb:
 	@scripts/setup static

@@ -10,7 +10,10 @@ from installing import check_main_job, files_in, make, run
 
 NEEDED = {
     "bin/commbpf",
+    "lib/systemd/system/commbpf.service",
     "share/bash-completion/completions/commbpf",
+    "share/commbpf/grafana/commbpf.json",
+    "share/commbpf/prometheus/alerts.yml",
     "share/doc/commbpf/README.md",
     "share/doc/commbpf/docs/install.md",
     "share/man/man1/commbpf.1",
@@ -47,11 +50,13 @@ def test_install_stays_in_its_prefix_and_uninstall_undoes_it(lab, newest_nccl):
         path = prefix / name
         assert stat.S_IMODE(path.stat().st_mode) == (0o755 if name == "bin/commbpf" else 0o644)
         assert os.fsencode(stage) not in path.read_bytes()
+    unit = (prefix / "lib/systemd/system/commbpf.service").read_text()
+    assert "\nExecStart=/opt/tools/bin/commbpf " in unit
     check_main_job(lab, newest_nccl, prefix / "bin/commbpf")
 
     make("uninstall", *where)
     assert files_in(stage) == {"opt/tools/bin/other"}
-    assert not (prefix / "share/doc/commbpf").exists()
+    assert not list(prefix.rglob("commbpf"))
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +76,8 @@ def test_lintian_accepts_the_package(package):
 def test_the_package_runs_nothing_and_names_every_library(package, tmp_path):
     run("dpkg-deb", "--raw-extract", package, tmp_path)
     assert files_in(tmp_path / "DEBIAN") == {"control", "md5sums"}
-    assert not list(tmp_path.rglob("*.wants"))
+    assert files_in(tmp_path / "lib") == {"systemd/system/commbpf.service"}
+    assert not (tmp_path / "etc").exists()
 
     depends = run("dpkg-deb", "--field", package, "Depends").split(", ")
     owned = run("dpkg", "--listfiles", *(entry.split()[0] for entry in depends)).split()
