@@ -5,6 +5,7 @@
  */
 #include "armci_records.h"
 #include "frame.bpf.h"
+#include "meter.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -146,33 +147,28 @@ static __always_inline void on_entry(struct hit *hit, const struct pt_regs *regs
 	}
 }
 
-static __always_inline void on_exit(struct hit *hit, const struct pt_regs *regs)
+static __always_inline void on_exit(struct hit *hit, __u64 stack)
 {
-	struct frame_record *record = record_open(hit, FRAME_EVENT(hit->cookie), sizeof(*record));
+	struct frame_record *record =
+		stack ? record_open(hit, FRAME_EVENT(hit->cookie), sizeof(*record)) : NULL;
 
 	if (!record)
 		return;
-	read_frame(hit, RETURN_SLOT(regs), record);
+	read_frame(hit, stack, record);
 	record_close(hit, record, sizeof(*record));
 }
 
-SEC("uprobe")
-int probe(struct pt_regs *regs)
+static __always_inline void on_hit(struct pt_regs *regs, __u64 cookie)
 {
-	__u32 cookie = bpf_get_attach_cookie(regs), tap = COOKIE_TAP(cookie);
+	__u32 tap = COOKIE_TAP(cookie);
 	const struct armci_layout *layout = bpf_map_lookup_elem(&layouts, &tap);
 	struct hit hit;
 
-	if (!layout) {
-		keep_thread_stack(regs);
-		return 0;
-	}
-	if (!hit_open(&hit, cookie) || !hit.state->live)
-		return 0;
+	if (!layout || !hit_open(&hit, cookie))
+		return;
 	if (is_entry(cookie))
 		on_entry(&hit, regs,
 			 layout->signatures[FRAME_FUNCTION(cookie) % ARMCI_MOST_FUNCTIONS]);
 	else
-		on_exit(&hit, regs);
-	return 0;
+		on_exit(&hit, exit_stack(regs, cookie));
 }

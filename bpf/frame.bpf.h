@@ -3,12 +3,41 @@
 #ifndef FRAME_BPF_H
 #define FRAME_BPF_H
 
+#include "epilogue.h"
 #include "frame_records.h"
 #include "tap.bpf.h"
 
 static __always_inline bool is_entry(__u32 cookie)
 {
 	return FRAME_EVENT(cookie) == FRAME_ENTRY || FRAME_EVENT(cookie) == FRAME_ENTRY_AND_LEAVE;
+}
+
+/* Where the return address lies, or 0 if the call goes on past this exit. */
+static __always_inline __u64 exit_stack(const struct pt_regs *regs, __u64 cookie)
+{
+	union epilogue rest = { .bits = COOKIE_EPILOGUE(cookie) };
+	__u64 stack = STACK_POINTER(regs), frame = FRAME_POINTER(regs);
+
+	PIN(stack);
+	PIN(frame);
+	if (rest.condition && !condition_holds(regs, rest.condition - 1))
+		return 0;
+	return (rest.from_frame_pointer ? frame : stack) + rest.frame_words * sizeof(__u64);
+}
+
+static __always_inline __s32 exit_result(const struct pt_regs *regs, __u64 cookie)
+{
+	union epilogue rest = { .bits = COOKIE_EPILOGUE(cookie) };
+
+	switch (rest.result_place) {
+	case RESULT_IN_REGISTER:
+		return saved_register(regs, rest.result);
+	case RESULT_ON_STACK:
+		return PEEK(__s32, STACK_POINTER(regs) + rest.result);
+	case RESULT_CONSTANT:
+		return rest.result;
+	}
+	return RESULT(regs);
 }
 
 static __always_inline void read_frame(struct hit *hit, __u64 stack, struct frame_record *record)

@@ -4,6 +4,7 @@
  * how a work ended by calling one function or another. They copy, and the decoder checks.
  */
 #include "gloo_objects.bpf.h"
+#include "meter.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -14,13 +15,11 @@ struct {
 	__type(value, struct gloo_layout);
 } layouts SEC(".maps");
 
-/* Returns NULL unless the tap is live. */
-static __always_inline struct gloo_layout *open_live(struct hit *hit, __u32 cookie)
+static __always_inline struct gloo_layout *open_with_layout(struct hit *hit, __u32 cookie)
 {
 	__u32 tap = COOKIE_TAP(cookie);
 
-	return hit_open(hit, cookie) && hit->state->live ? bpf_map_lookup_elem(&layouts, &tap)
-							 : NULL;
+	return hit_open(hit, cookie) ? bpf_map_lookup_elem(&layouts, &tap) : NULL;
 }
 
 __noinline int on_call(__u32 cookie, __u64 options)
@@ -28,7 +27,7 @@ __noinline int on_call(__u32 cookie, __u64 options)
 	__u64 site = COOKIE_SITE(cookie), context = 0;
 	struct gloo_call_record *record;
 	struct hit hit;
-	struct gloo_layout *at = open_live(&hit, cookie);
+	struct gloo_layout *at = open_with_layout(&hit, cookie);
 
 	if (!at || site >= GLOO_COLLECTIVES)
 		return 0;
@@ -53,7 +52,7 @@ __noinline int on_call(__u32 cookie, __u64 options)
 __noinline int on_enqueue(__u32 cookie, __u64 group, __u64 work)
 {
 	struct hit hit;
-	struct gloo_layout *at = open_live(&hit, cookie);
+	struct gloo_layout *at = open_with_layout(&hit, cookie);
 	struct gloo_enqueue_record *record =
 		at ? record_open(&hit, GLOO_ENQUEUE, sizeof(*record)) : NULL;
 
@@ -69,8 +68,9 @@ __noinline int on_work(__u32 cookie, __u64 work)
 {
 	struct hit hit;
 	struct gloo_work_record *record =
-		open_live(&hit, cookie) ? record_open(&hit, COOKIE_SITE(cookie), sizeof(*record))
-					: NULL;
+		open_with_layout(&hit, cookie)
+			? record_open(&hit, COOKIE_SITE(cookie), sizeof(*record))
+			: NULL;
 
 	if (!record)
 		return 0;
@@ -82,7 +82,7 @@ __noinline int on_work(__u32 cookie, __u64 work)
 __noinline int on_post(__u32 cookie, __u64 group, int peer, int tag)
 {
 	struct hit hit;
-	struct gloo_layout *at = open_live(&hit, cookie);
+	struct gloo_layout *at = open_with_layout(&hit, cookie);
 	struct gloo_post_record *record =
 		at ? record_open(&hit, COOKIE_SITE(cookie), sizeof(*record)) : NULL;
 
@@ -100,7 +100,7 @@ __noinline int on_request(__u32 cookie, __u64 work, __u64 owner)
 	__u64 site = COOKIE_SITE(cookie), owned = 0;
 	struct hit hit;
 	struct gloo_request_record *record =
-		open_live(&hit, cookie) ? record_open(&hit, site, sizeof(*record)) : NULL;
+		open_with_layout(&hit, cookie) ? record_open(&hit, site, sizeof(*record)) : NULL;
 
 	if (!record)
 		return 0;
@@ -111,10 +111,9 @@ __noinline int on_request(__u32 cookie, __u64 work, __u64 owner)
 	return record_close(&hit, record, sizeof(*record));
 }
 
-SEC("uprobe")
-int probe(struct pt_regs *regs)
+static __always_inline void on_hit(struct pt_regs *regs, __u64 cookie)
 {
-	__u32 cookie = bpf_get_attach_cookie(regs), site = COOKIE_SITE(cookie);
+	__u32 site = COOKIE_SITE(cookie);
 	__u64 first = ARG1(regs), second = ARG2(regs), third = ARG3(regs);
 	__u64 fourth = ARG4(regs), fifth = ARG5(regs);
 
@@ -151,8 +150,5 @@ int probe(struct pt_regs *regs)
 	case GLOO_WAITED:
 		on_request(cookie, first, second);
 		break;
-	default:
-		keep_thread_stack(regs);
 	}
-	return 0;
 }

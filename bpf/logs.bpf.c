@@ -4,6 +4,7 @@
  * it consumes, so that no pointer is followed that the logger itself would not follow.
  */
 #include "log_records.h"
+#include "meter.bpf.h"
 #include "tap.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -316,23 +317,19 @@ static __always_inline void read_with_list(const struct pt_regs *regs, struct ca
 	call->cursor.others = list.others;
 }
 
-SEC("uprobe")
-int probe(struct pt_regs *regs)
+static __always_inline void on_hit(struct pt_regs *regs, __u64 cookie)
 {
-	__u32 cookie = bpf_get_attach_cookie(regs), tap = COOKIE_TAP(cookie);
-	const struct tap_state *state = bpf_map_lookup_elem(&taps, &tap);
+	__u32 tap = COOKIE_TAP(cookie);
 	const struct log_layout *at = bpf_map_lookup_elem(&layouts, &tap);
 	__u64 address = PROBED_ADDRESS(regs);
 	struct call call = { 0 };
 
-	if (!state || !at || !state->live)
-		return 0;
+	if (!at)
+		return;
 	if (at->signature == LOG_VARIADIC)
 		read_variadic(regs, at, &call);
 	else if (at->signature == LOG_WITH_LIST)
 		read_with_list(regs, &call);
-	else
-		keep_thread_stack(regs);
 
 	int quiet = call.level == LOG_WARN ? quiet_subsystems(address, at) : 0;
 
@@ -343,5 +340,4 @@ int probe(struct pt_regs *regs)
 	if (call.level < LOG_LEVELS && at->levels >> call.level & 1 &&
 	    at->subsystems & call.subsystems)
 		on_line(cookie, address, at, &call);
-	return 0;
 }

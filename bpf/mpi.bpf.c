@@ -4,6 +4,7 @@
  * has passed it. What a call gives back is read at its exit, through pointers kept from its entry.
  */
 #include "frame.bpf.h"
+#include "meter.bpf.h"
 #include "mpi_functions.h"
 #include "mpi_objects.bpf.h"
 
@@ -373,7 +374,7 @@ __noinline int on_exit(const struct mpi_layout *at, __u32 cookie, __u64 stack, _
 	bool has_index = false;
 	struct hit hit;
 
-	if (!at || !hit_open(&hit, cookie))
+	if (!at || !stack || !hit_open(&hit, cookie))
 		return 0;
 	if (kept && FRAME_EVENT(cookie) == FRAME_RETURN) {
 		has_index = kept->index;
@@ -430,23 +431,18 @@ static __always_inline void enter(const struct pt_regs *regs, struct mpi_layout 
 	on_entry(at, &call);
 }
 
-SEC("uprobe")
-int probe(struct pt_regs *regs)
+static __always_inline void on_hit(struct pt_regs *regs, __u64 cookie)
 {
-	__u32 cookie = bpf_get_attach_cookie(regs), tap = COOKIE_TAP(cookie);
+	__u32 tap = COOKIE_TAP(cookie);
 	struct mpi_layout *at = bpf_map_lookup_elem(&layouts, &tap);
 	const struct tap_state *state = bpf_map_lookup_elem(&taps, &tap);
 
-	if (!at || !state) {
-		keep_thread_stack(regs);
-		return 0;
-	}
-	if (!state->live)
-		return 0;
+	if (!at || !state)
+		return;
 	at->code_base = state->code_base;
+	at->gaps = state->gaps;
 	if (is_entry(cookie))
 		enter(regs, at, cookie);
 	else
-		on_exit(at, cookie, RETURN_SLOT(regs), RESULT(regs));
-	return 0;
+		on_exit(at, cookie, exit_stack(regs, cookie), exit_result(regs, cookie));
 }

@@ -258,10 +258,11 @@ __noinline int hash_round(const struct mpi_layout *at, __u64 object, __u32 first
 
 #ifdef __bpf__
 struct members_key {
-	__u64 process, comm;
+	__u32 process, gaps;
+	__u64 comm;
 };
 
-/* So that a communicator's members are read once. Its free takes it out. */
+/* So that a communicator's members are read once. Its free takes it out, unless in a gap. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 16384);
@@ -272,7 +273,7 @@ struct {
 __noinline int read_members(const struct mpi_layout *at, __u64 object, int is_freed,
 			    struct mpi_comm *comm)
 {
-	struct members_key key = { bpf_get_current_pid_tgid() >> 32, object };
+	struct members_key key = { bpf_get_current_pid_tgid() >> 32, at ? at->gaps : 0, object };
 	const struct mpi_comm *known = bpf_map_lookup_elem(&known_members, &key);
 
 	if (!comm)

@@ -4,6 +4,7 @@
  * members. A read that fails there is no loss: the call is sent without what it would have shown.
  */
 #include "frame.bpf.h"
+#include "meter.bpf.h"
 #include "mscclpp_records.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -91,14 +92,15 @@ static __always_inline void on_entry(struct hit *hit, const struct pt_regs *regs
 	record_close(hit, entry, sizeof(*entry));
 }
 
-static __always_inline void on_exit(struct hit *hit, const struct pt_regs *regs)
+static __always_inline void on_exit(struct hit *hit, __u64 stack, __s32 result)
 {
-	struct mscclpp_exit *exit = record_open(hit, FRAME_EVENT(hit->cookie), sizeof(*exit));
+	struct mscclpp_exit *exit =
+		stack ? record_open(hit, FRAME_EVENT(hit->cookie), sizeof(*exit)) : NULL;
 
 	if (!exit)
 		return;
-	read_frame(hit, RETURN_SLOT(regs), &exit->frame);
-	exit->result = RESULT(regs);
+	read_frame(hit, stack, &exit->frame);
+	exit->result = result;
 	record_close(hit, exit, sizeof(*exit));
 }
 
@@ -114,28 +116,22 @@ static __always_inline void on_trigger(struct hit *hit, const struct pt_regs *re
 	record_close(hit, trigger, sizeof(*trigger));
 }
 
-SEC("uprobe")
-int probe(struct pt_regs *regs)
+static __always_inline void on_hit(struct pt_regs *regs, __u64 cookie)
 {
-	__u32 cookie = bpf_get_attach_cookie(regs), tap = COOKIE_TAP(cookie);
+	__u32 tap = COOKIE_TAP(cookie);
 	const struct mscclpp_layout *layout = bpf_map_lookup_elem(&layouts, &tap);
 	struct hit hit;
 
-	if (!layout) {
-		keep_thread_stack(regs);
-		return 0;
-	}
-	if (!hit_open(&hit, cookie) || !hit.state->live)
-		return 0;
+	if (!layout || !hit_open(&hit, cookie))
+		return;
 
 	struct mscclpp_signature signature =
 		layout->signatures[FRAME_FUNCTION(cookie) % MSCCLPP_MOST_FUNCTIONS];
 
 	if (!is_entry(cookie))
-		on_exit(&hit, regs);
+		on_exit(&hit, exit_stack(regs, cookie), exit_result(regs, cookie));
 	else if (signature.form == MSCCLPP_TRIGGER)
 		on_trigger(&hit, regs);
 	else
 		on_entry(&hit, regs, signature);
-	return 0;
 }

@@ -6,6 +6,7 @@
  * Handlers are global functions, which keeps this frame small and has each verified once. Those
  * that take the registers are static, since early 5.15 kernels pass a global one no pt_regs.
  */
+#include "meter.bpf.h"
 #include "nccl_calls.bpf.h"
 #include "nccl_kernels.bpf.h"
 #include "nccl_plans.bpf.h"
@@ -13,7 +14,7 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-/* Returns whether the tap is live and its layout may be used. */
+/* Returns whether the tap's layout may be used. */
 __noinline int admit(__u32 cookie, __u64 first)
 {
 	__u32 site = cookie & NCCL_SITE_MASK;
@@ -21,7 +22,7 @@ __noinline int admit(__u32 cookie, __u64 first)
 	struct nccl_layout *at = open_with_layout(&hit, cookie);
 	__u64 comm = first;
 
-	if (!at || !hit.state->live)
+	if (!at)
 		return false;
 	if (at->trust == NCCL_TRUSTED)
 		return true;
@@ -46,14 +47,13 @@ __noinline int admit(__u32 cookie, __u64 first)
 	return at->trust == NCCL_TRUSTED;
 }
 
-SEC("uprobe")
-int probe(struct pt_regs *regs)
+static __always_inline void on_hit(struct pt_regs *regs, __u64 cookie)
 {
-	__u32 cookie = bpf_get_attach_cookie(regs), tap = COOKIE_TAP(cookie);
+	__u32 tap = COOKIE_TAP(cookie);
 	const struct nccl_layout *at = bpf_map_lookup_elem(&layouts, &tap);
 
 	if (!at || !admit(cookie, ARG1(regs)))
-		return 0;
+		return;
 
 	__u64 first = ARG1(regs), second = ARG2(regs), third = ARG3(regs), fourth = ARG4(regs);
 
@@ -105,8 +105,5 @@ int probe(struct pt_regs *regs)
 	case NCCL_SITE_CONTROL:
 		on_control(regs, cookie);
 		break;
-	default:
-		keep_thread_stack(regs);
 	}
-	return 0;
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only)
 /* The probes of any library's start-up. A hit is little more than a time. */
+#include "meter.bpf.h"
 #include "phase_records.h"
 #include "tap.bpf.h"
 
@@ -38,23 +39,15 @@ static __always_inline __u64 find_world(const struct phase_layout *at, __u64 cod
 	return address + at->world_then;
 }
 
-SEC("uprobe")
-int probe(struct pt_regs *regs)
+static __always_inline void on_hit(struct pt_regs *regs, __u64 cookie)
 {
-	__u32 cookie = bpf_get_attach_cookie(regs), tap = COOKIE_TAP(cookie);
+	__u32 tap = COOKIE_TAP(cookie);
 	const struct phase_layout *at = bpf_map_lookup_elem(&layouts, &tap);
+	struct phase_record *record;
 	struct hit hit;
 
-	if (!at || !hit_open(&hit, cookie)) {
-		keep_thread_stack(regs);
-		return 0;
-	}
-
-	struct phase_record *record =
-		hit.state->live ? record_open(&hit, 0, sizeof(*record)) : NULL;
-
-	if (!record)
-		return 0;
+	if (!at || !hit_open(&hit, cookie) || !(record = record_open(&hit, 0, sizeof(*record))))
+		return;
 	record->stack = RETURN_SLOT(regs);
 	record->first = ARG1(regs);
 	record->second = ARG2(regs);
@@ -67,5 +60,4 @@ int probe(struct pt_regs *regs)
 	else if (cookie & PHASE_COMM_IS_WORLD)
 		read_comm(at, find_world(at, hit.state->code_base), record);
 	record_close(&hit, record, sizeof(*record));
-	return 0;
 }

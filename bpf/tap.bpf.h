@@ -23,7 +23,7 @@ struct {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-	__uint(max_entries, MAX_RINGS);
+	__uint(max_entries, ALARM_RING + 1);
 	__type(key, __u32);
 	__array(
 		values, struct {
@@ -41,8 +41,8 @@ struct {
 
 /*
  * From Linux 6.13 a program's stack can be one block for each CPU, which a uprobe that preempts
- * it overwrites. A program that holds a tail call keeps the thread's own stack, so every program
- * must call this somewhere, if only on a path that is never taken.
+ * it overwrites. A program that holds a tail call keeps the thread's own stack, even if that is on
+ * a path that is never taken.
  */
 static __always_inline void keep_thread_stack(struct pt_regs *regs)
 {

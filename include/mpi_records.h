@@ -56,7 +56,7 @@ struct mpi_layout {
 
 	/* The probes' own. */
 	__u64 code_base;
-	__u32 checks, knows_context, knows_members;
+	__u32 gaps, checks, knows_context, knows_members;
 	__s32 world_size;
 };
 

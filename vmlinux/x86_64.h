@@ -58,7 +58,19 @@ struct value_list {
 /* In glibc's thread control block, the pointer to the vector of TLS blocks. */
 #define TLS_VECTOR_AT 8
 
-/* A register that calls preserve, as machine_list_stores() numbers them. */
+/* Whether a conditional branch with this code is taken. An odd code is the opposite of the last. */
+static __always_inline bool condition_holds(const struct pt_regs *regs, __u32 code)
+{
+	__u32 flags = regs->flags, carry = flags & 1, parity = flags >> 2 & 1,
+	      zero = flags >> 6 & 1;
+	__u32 sign = flags >> 7 & 1, overflow = flags >> 11 & 1, less = sign ^ overflow;
+	__u32 by_code = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
+			parity << 5 | less << 6 | (less | zero) << 7;
+
+	return (by_code >> code / 2 ^ code) & 1;
+}
+
+/* A register by its place in pt_regs. Those that calls preserve come first. */
 static __always_inline __u64 saved_register(const struct pt_regs *regs, __u32 number)
 {
 	__u64 value;

@@ -1,8 +1,10 @@
 #include "capture/capture.h"
 
+#include <errno.h>
 #include <poll.h>
 
 #include "capture/bookends.h"
+#include "capture/budget.h"
 #include "capture/sampling.h"
 #include "capture/targets.h"
 #include "util/text.h"
@@ -16,6 +18,7 @@ struct capture {
 	struct sink sink;
 	struct table announced; /* memberships of communicators */
 	struct bookends bookends;
+	struct budget budget;
 	const pid_list *roots;
 	struct hold *hold;
 	int64_t scanned_ns;
@@ -44,6 +47,7 @@ struct capture *capture_new(const pid_list *roots, struct request request, struc
 
 	capture->announced = TABLE_OF(uint64_t[3]);
 	capture->bookends = bookends_new();
+	capture->budget = budget_new();
 	capture->roots = roots;
 	capture->hold = hold;
 	capture->rings = rings_new(on_record, capture);
@@ -131,9 +135,25 @@ static bool check_gpu_time(const struct capture *capture, struct error *error)
 	return any_can || !targets_count(&capture->targets);
 }
 
+static bool prepare_budget(struct capture *capture, struct error *error)
+{
+	struct request *request = &capture->timeline.request;
+
+	if (!request->budget ||
+	    (budget_check(&capture->targets, error) &&
+	     ((capture->targets.guard = guard_new()) ||
+	      fail(error, "cannot set up the budget's alarm: %s", strerror(errno)))))
+		return true;
+	if (request->budget_is_optional)
+		say("going on with no budget: %s", error->text);
+	request->budget = 0;
+	return request->budget_is_optional;
+}
+
 bool capture_attach(struct capture *capture, struct error *error)
 {
-	return targets_attach(&capture->targets, error) &&
+	capture->targets.traps = traps_measure(&capture->targets.kernel);
+	return prepare_budget(capture, error) && targets_attach(&capture->targets, error) &&
 	       (!capture->timeline.request.gpu_time || check_gpu_time(capture, error));
 }
 
@@ -154,16 +174,24 @@ static void deliver_once(void *context, struct event event)
 	sink_deliver(&capture->sink, event);
 }
 
+static void keep_to_budget(struct capture *capture)
+{
+	if (capture->targets.guard)
+		budget_step(&capture->budget, &capture->targets);
+}
+
 size_t capture_start(struct capture *capture, struct sink sink)
 {
 	struct trace_start start = { clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC),
-				     .detail = capture->timeline.request.detail };
+				     .detail = capture->timeline.request.detail,
+				     .budget = capture->timeline.request.budget };
 
 	capture->sink = sink;
 	capture->timeline.sink = (struct sink){ deliver_once, capture };
 	capture->timeline.origin_ns = start.monotonic_ns;
 	sink_deliver(&sink, (struct event){ EVENT_START, .start = &start });
 	targets_start(&capture->targets, capture->hold, 0);
+	keep_to_budget(capture);
 	warn_of_omissions(capture);
 	return targets_count(&capture->targets);
 }
@@ -176,6 +204,7 @@ static void start_new_taps(struct capture *capture, pid_t held)
 		warn(capture, error);
 	targets_start(&capture->targets, capture->hold,
 		      held && hold_is_waiting(capture->hold) ? held : 0);
+	keep_to_budget(capture);
 	warn_of_omissions(capture);
 }
 
@@ -219,13 +248,18 @@ static void decode_records(struct capture *capture)
 
 	/* Closing a link waits for every hit under way, so this drain will reach the tap's last. */
 	targets_for_each_tap(targets, tap)
-		detached[tap->number] = tap->phase == TAP_ENDING && !tap->links.closing;
+		detached[tap->number] =
+			(tap->phase == TAP_ENDING || tap->cut_off_ns) && !tap->links.closing;
 	capture->backlog = !rings_drain(&capture->rings);
 	targets_for_each_tap(targets, tap) {
-		if (detached[tap->number])
+		if (tap->phase == TAP_ENDING && detached[tap->number])
 			tap_end(tap, tap->window.until_ns);
-		else if (tap->phase == TAP_LIVE)
-			tap_tick(tap, now_ns);
+		if (tap->phase != TAP_LIVE)
+			continue;
+		if (detached[tap->number] && !tap->is_resting)
+			tap_rest(tap);
+		tap_tick(tap, now_ns);
+		tap_report_cost(tap, now_ns);
 	}
 	targets_describe_sites(targets);
 	warn_of_omissions(capture);
@@ -260,8 +294,10 @@ bool capture_poll(struct capture *capture, int timeout_ms, bool decode)
 {
 	if (decode)
 		bookends_step(&capture->bookends, &capture->targets);
+	timeout_ms = MIN(timeout_ms, budget_patience_ns(&capture->budget) / NS_PER_MS + 1);
 	if (sample_for(capture, decode ? timeout_ms : 0))
 		serve_hold(capture);
+	keep_to_budget(capture);
 	follow_job(capture);
 	if (decode)
 		decode_records(capture);

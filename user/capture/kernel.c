@@ -14,13 +14,19 @@
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcu
 
-static void try_programs(struct kernel *kernel)
+int kernel_load_empty_program(bool multi)
 {
 	static const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
 						   { .code = BPF_JMP | BPF_EXIT } };
-	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = (int)UPROBES_MULTI);
-	int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "Dual BSD/GPL", nothing,
-				    ARRAY_SIZE(nothing), &options);
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = multi ? UPROBES_MULTI : 0);
+
+	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "Dual BSD/GPL", nothing,
+			     ARRAY_SIZE(nothing), &options);
+}
+
+static void try_programs(struct kernel *kernel)
+{
+	int program = kernel_load_empty_program(true);
 
 	if (program < 0) {
 		kernel->load_failure = errno;

@@ -25,6 +25,9 @@ static inline bool kernel_uses_multi(const struct kernel *kernel)
 /* Fails, with the remedy, unless probes can be placed. */
 bool kernel_check(const struct kernel *kernel, struct error *error);
 
+/* A uprobe's program that does nothing. Returns its descriptor, or sets errno. */
+int kernel_load_empty_program(bool multi);
+
 /* Takes a CAP_ constant. */
 bool kernel_grants(int capability);
 

@@ -8,7 +8,7 @@ struct probes {
 	struct bpf_object *object; /* NULL until loaded */
 	bool multi;		   /* its program is for uprobe_multi links */
 	int program, layouts, rings;
-	bool has_ring[MAX_RINGS];
+	bool has_ring[ALARM_RING + 1];
 	struct tap_state *taps; /* MAX_TAPS of them, shared with the kernel */
 };
 

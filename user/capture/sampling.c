@@ -18,7 +18,7 @@ int sampling_pass(struct targets *targets)
 	targets_for_each_tap(targets, tap) {
 		const struct library_file *file = tap->use.file;
 
-		if (tap->phase != TAP_LIVE || !file->library->sample ||
+		if (tap->phase != TAP_LIVE || !tap_state(tap)->live || !file->library->sample ||
 		    file->build->detail != DETAIL_PROXY)
 			continue;
 

@@ -17,26 +17,57 @@ struct tap_state *tap_state(const struct tap *tap)
 	return &tap->probes->taps[tap->number];
 }
 
+static bool has_budget(const struct tap *tap)
+{
+	return tap->source.timeline->request.budget;
+}
+
+static bool place_probes(struct tap *tap)
+{
+	const struct probes *probes = tap->probes;
+	struct uprobe_request request = { probes->program,	probes->multi, tap->use.fd,
+					  tap->use.file->build, tap->pid,      tap->number };
+
+	return uprobes_attach(&request, &tap->links);
+}
+
+static bool install(const struct probes *probes, uint32_t place, int ring)
+{
+	return ring < 0 || !bpf_map_update_elem(probes->rings, &place, &ring, BPF_ANY);
+}
+
 void tap_attach(void *argument)
 {
 	struct tap *tap = *(struct tap **)argument;
 	const struct probes *probes = tap->probes;
 	const struct library_file *file = tap->use.file;
 	const char *layout = (const char *)file->build + file->library->layout_offset;
-	struct uprobe_request request = { probes->program, probes->multi, tap->use.fd,
-					  file->build,	   tap->pid,	  tap->number };
 
 	*tap_state(tap) = tap->initial_state;
-	if ((tap->ring_to_install >= 0 &&
-	     bpf_map_update_elem(probes->rings, &tap->initial_state.ring, &tap->ring_to_install,
-				 BPF_ANY)) ||
+	if (!install(probes, tap->initial_state.ring, tap->ring_to_install) ||
+	    !install(probes, ALARM_RING, tap->alarm_to_install) ||
 	    bpf_map_update_elem(probes->layouts, &tap->number, layout, BPF_ANY) ||
-	    !uprobes_attach(&request, &tap->links))
+	    !place_probes(tap))
 		tap->failure = errno;
 	/* Left open, it would keep a container's file system busy after the container had gone. */
-	close(tap->use.fd);
-	tap->use.fd = -1;
+	if (!has_budget(tap)) {
+		close(tap->use.fd);
+		tap->use.fd = -1;
+	}
+	tap->opening_waste_ns = tap->closing_waste_ns = tap->links.cpu_ns;
 	tap->phase = TAP_ATTACHED;
+}
+
+static void open_window(struct tap *tap)
+{
+	pthread_mutex_lock(&tap->lock);
+	tap->window.from_ns = clock_ns(CLOCK_MONOTONIC);
+	tap->cut_off_ns = 0;
+	tap->is_resting = false;
+	tap_state(tap)->overspent = false;
+	__atomic_store_n(&tap_state(tap)->live, 1, __ATOMIC_SEQ_CST);
+	pthread_mutex_unlock(&tap->lock);
+	tap->source.since_ns = tap->latest_ns = clock_ns(CLOCK_MONOTONIC);
 }
 
 void tap_start(struct tap *tap)
@@ -44,12 +75,12 @@ void tap_start(struct tap *tap)
 	const struct build *build = tap->use.file->build;
 
 	tap->decoder = library_of(tap)->decoder_new(build, &tap->source);
-	tap->window = (struct trace_window){
-		.from_ns = clock_ns(CLOCK_MONOTONIC),
-		.detail = build_detail_name(build),
-	};
-	__atomic_store_n(&tap_state(tap)->live, 1, __ATOMIC_SEQ_CST);
-	tap->source.since_ns = tap->latest_ns = clock_ns(CLOCK_MONOTONIC);
+	tap->window.detail = build_detail_name(build);
+	/* What came before is no part of the trace. */
+	tap->links.cpu_ns = 0;
+	tap_state(tap)->hits[0] = tap_state(tap)->hits[1] = 0;
+	open_window(tap);
+	tap->reported.until_ns = tap->window.from_ns;
 	tap->phase = TAP_LIVE;
 }
 
@@ -131,6 +162,9 @@ void tap_decode(struct tap *tap, const struct record_header *record, size_t byte
 	if ((tap->steps_dropped && COOKIE_DETAIL(record->cookie) == DETAIL_STEP) ||
 	    library_of(tap)->decode(tap->decoder, record, bytes))
 		return;
+	/* A budget makes a polling loop safe to sample. */
+	if (has_budget(tap))
+		return;
 
 	if (tap->latest_ns - tap->futile_since_ns > NS_PER_S) {
 		tap->futile_since_ns = tap->latest_ns;
@@ -142,8 +176,109 @@ void tap_decode(struct tap *tap, const struct record_header *record, size_t byte
 
 void tap_tick(struct tap *tap, int64_t now_ns)
 {
-	if (library_of(tap)->tick)
+	if (library_of(tap)->tick && tap_state(tap)->live)
 		library_of(tap)->tick(tap->decoder, now_ns);
+}
+
+int64_t tap_spent_ns(const struct tap *tap)
+{
+	return tap_cost_ns(tap_state(tap)) + (has_budget(tap) ? tap->links.cpu_ns : 0);
+}
+
+/* Of the current window, in the interval that has yet to be reported. */
+static int64_t unreported_live_ns(const struct tap *tap, int64_t until_ns)
+{
+	return MAX(MIN(tap->cut_off_ns ?: until_ns, until_ns) -
+			   MAX(tap->window.from_ns, tap->reported.until_ns),
+		   0);
+}
+
+static void report_cost(struct tap *tap, int64_t until_ns)
+{
+	const struct timeline *timeline = tap->source.timeline;
+	const struct tap_state *state = tap_state(tap);
+	struct trace_cost total = { .until_ns = until_ns,
+				    .hits = state->hits[0] + state->hits[1],
+				    .cost_ns = tap_spent_ns(tap) };
+	struct trace_cost cost = {
+		.process = tap->source.process,
+		.lib = library_of(tap)->name,
+		.from_ns = tap->reported.until_ns - timeline->origin_ns,
+		.until_ns = MAX(until_ns, tap->reported.until_ns) - timeline->origin_ns,
+		.live_ns = tap->reported.live_ns + unreported_live_ns(tap, until_ns),
+		.hits = total.hits - tap->reported.hits,
+		.cost_ns = total.cost_ns - tap->reported.cost_ns,
+	};
+
+	/* A companion's time is its library's, and must not count twice. */
+	if (library_of(tap)->companion_of) {
+		cost.lib = library_of(tap)->companion_of->name;
+		cost.from_ns = cost.until_ns;
+		cost.live_ns = 0;
+	}
+	tap->reported = total;
+	if (cost.process && state->trap_ns[0] && (cost.hits || cost.from_ns < cost.until_ns))
+		sink_deliver(&timeline->sink, (struct event){ EVENT_COST, .cost = &cost });
+}
+
+void tap_report_cost(struct tap *tap, int64_t now_ns)
+{
+	if (now_ns - tap->reported.until_ns >= NS_PER_S)
+		report_cost(tap, now_ns);
+}
+
+void tap_allow(struct tap *tap, int64_t more_ns)
+{
+	tap_state(tap)->limit_ns = tap_cost_ns(tap_state(tap)) + MAX(more_ns, 1);
+}
+
+void tap_cut_off(struct tap *tap)
+{
+	pthread_mutex_lock(&tap->lock);
+
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	if (__atomic_exchange_n(&tap_state(tap)->live, 0, __ATOMIC_SEQ_CST)) {
+		tap->spent_at_edge_ns = tap_spent_ns(tap);
+		uprobes_detach(&tap->links, DETAIL_COLL);
+		tap->cut_off_ns = now_ns;
+	}
+	pthread_mutex_unlock(&tap->lock);
+}
+
+/* An estimate that falls slowly, since one that is too low overspends. */
+static void note_waste(struct tap *tap, int64_t *waste_ns)
+{
+	int64_t spent_ns = tap_spent_ns(tap), latest_ns = spent_ns - tap->spent_at_edge_ns;
+
+	*waste_ns = MAX(latest_ns, (*waste_ns + latest_ns) / 2);
+	tap->spent_at_edge_ns = spent_ns;
+}
+
+void tap_rest(struct tap *tap)
+{
+	int64_t until_ns = MAX(tap->cut_off_ns, tap->latest_ns);
+
+	skip_gap(tap, tap_state(tap)->lost_total, until_ns);
+	library_of(tap)->cut(tap->decoder, (struct cut){ .time_ns = until_ns, .partial = true });
+	deliver_window(tap, until_ns, REASON_BUDGET);
+	note_waste(tap, &tap->closing_waste_ns);
+	tap_state(tap)->gaps++;
+	tap->is_resting = true;
+}
+
+void tap_replace_probes(void *argument)
+{
+	struct tap *tap = *(struct tap **)argument;
+
+	tap->failure = place_probes(tap) ? 0 : errno;
+}
+
+void tap_resume(struct tap *tap)
+{
+	tap->reported.live_ns += unreported_live_ns(tap, INT64_MAX);
+	note_waste(tap, &tap->opening_waste_ns);
+	open_window(tap);
 }
 
 void tap_mute(struct tap *tap)
@@ -156,8 +291,10 @@ void tap_stop(struct tap *tap, const char *reason)
 {
 	if (tap->phase >= TAP_ENDING)
 		return;
+	pthread_mutex_lock(&tap->lock);
 	tap_mute(tap);
 	uprobes_detach(&tap->links, DETAIL_COLL);
+	pthread_mutex_unlock(&tap->lock);
 	tap->window.reason = reason;
 	tap->window.until_ns = clock_ns(CLOCK_MONOTONIC);
 	tap->phase = tap->phase == TAP_LIVE ? TAP_ENDING : TAP_ENDED;
@@ -166,6 +303,12 @@ void tap_stop(struct tap *tap, const char *reason)
 void tap_end(struct tap *tap, int64_t time_ns)
 {
 	time_ns = MAX(time_ns, tap->latest_ns);
+	if (tap->cut_off_ns && !tap->is_resting)
+		tap_rest(tap);
+	report_cost(tap, time_ns);
+	/* Between windows, one of no length tells of the end. */
+	if (tap->is_resting)
+		tap->window.from_ns = time_ns;
 	skip_gap(tap, tap_state(tap)->lost_total, time_ns);
 	library_of(tap)->cut(tap->decoder, (struct cut){ .time_ns = time_ns, .unfinished = true });
 	deliver_window(tap, time_ns, tap->window.reason);
@@ -180,6 +323,7 @@ void tap_free(struct tap *tap)
 	free(tap->links.open.items);
 	if (tap->use.fd >= 0)
 		close(tap->use.fd);
+	pthread_mutex_destroy(&tap->lock);
 	free(tap->use.path);
 	free(tap);
 }

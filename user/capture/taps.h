@@ -2,6 +2,8 @@
 #ifndef CAPTURE_TAPS_H
 #define CAPTURE_TAPS_H
 
+#include <pthread.h>
+
 #include "capture/inventory.h"
 #include "capture/probes.h"
 #include "capture/uprobes.h"
@@ -21,8 +23,9 @@ struct tap {
 	struct library_use use;
 	struct probes *probes;
 	struct tap_state initial_state;
-	int ring_to_install; /* a descriptor, or -1 */
+	int ring_to_install, alarm_to_install; /* descriptors, or -1 */
 
+	pthread_mutex_t lock; /* for ending a window, which the guard does too */
 	struct links links;
 	int failure; /* the errno of the attach */
 
@@ -38,6 +41,16 @@ struct tap {
 	uint32_t futile;
 	int64_t futile_since_ns;
 	bool steps_dropped;
+
+	/* Under a budget, a live tap is between windows for some of the time. */
+	_Atomic int64_t cut_off_ns; /* when the last ended, or 0 within one */
+	bool is_resting; /* its probes have gone, and their last records have been decoded */
+	int64_t spent_at_edge_ns; /* when it was cut off, or else when it came to rest */
+	int64_t opening_waste_ns, closing_waste_ns; /* what the last window cost while muted */
+	int64_t charged_ns;
+
+	/* The totals that the trace has been told of, until when, and the time live since. */
+	struct trace_cost reported;
 };
 
 struct tap_state *tap_state(const struct tap *tap);
@@ -52,6 +65,22 @@ void tap_announce(const struct tap *tap);
 
 void tap_decode(struct tap *tap, const struct record_header *record, size_t bytes);
 void tap_tick(struct tap *tap, int64_t now_ns);
+
+/* All that it has cost its process. */
+int64_t tap_spent_ns(const struct tap *tap);
+
+/* Tells the trace of that, about once a second. */
+void tap_report_cost(struct tap *tap, int64_t now_ns);
+
+/* A budget's cycle. The probes raise the alarm after this much more. */
+void tap_allow(struct tap *tap, int64_t more_ns);
+/* Ends the window and begins to remove the probes. It can run on any thread. */
+void tap_cut_off(struct tap *tap);
+/* Delivers the window and its open spans, once the probes have gone and the ring is drained. */
+void tap_rest(struct tap *tap);
+/* Is called as tap_attach() is. */
+void tap_replace_probes(void *argument);
+void tap_resume(struct tap *tap);
 
 /* Stops the records at once, which removing the probes does not. */
 void tap_mute(struct tap *tap);

@@ -101,6 +101,7 @@ static bool add_tap(struct targets *targets, struct target *target, const struct
 		.pid = relative->process.pid,
 		.use = { use->file, must(strdup(use->path)), .fd = dup(use->fd) },
 		.probes = probes,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.initial_state = { .ring = target->ring,
 				   .translate_tids = targets->kernel.in_pid_namespace,
 				   .pid_depth = process_pid_depth(&relative->process),
@@ -241,6 +242,29 @@ static tap_list taps_in(const struct targets *targets, enum tap_phase phase)
 	return list;
 }
 
+/* Stops the tap unless its probes were placed. Fails if that is worth a message. */
+static bool check_placing(struct targets *targets, struct tap *tap, struct error *error)
+{
+	/* If the process has gone, the probes may be in another that now has its pid. */
+	bool gone = process_stat(&targets->owners[tap->number]->relative->process).exited;
+
+	if (tap->failure || gone)
+		tap_stop(tap, gone || tap->failure == ESRCH ? "exit" : "error");
+	return !tap->failure || tap->failure == ESRCH || gone ||
+	       fail(error, "cannot place the %s probes in process %d: %s",
+		    tap->use.file->library->title, tap->pid, strerror(tap->failure));
+}
+
+void targets_resume(struct targets *targets, struct tap *tap)
+{
+	struct error error;
+
+	if (!check_placing(targets, tap, &error))
+		*omission(targets) = error;
+	if (tap->phase == TAP_LIVE)
+		tap_resume(tap);
+}
+
 bool targets_attach(struct targets *targets, struct error *error)
 {
 	tap_list fresh = taps_in(targets, TAP_NEW);
@@ -252,20 +276,19 @@ bool targets_attach(struct targets *targets, struct error *error)
 
 		(*entry)->ring_to_install = *installed ? -1 : targets->rings->fds[ring];
 		*installed = true;
+		installed = &(*entry)->probes->has_ring[ALARM_RING];
+		(*entry)->alarm_to_install =
+			*installed || !targets->guard ? -1 : guard_alarm_ring(targets->guard);
+		*installed = true;
+		memcpy((*entry)->initial_state.trap_ns, targets->traps.ns,
+		       sizeof(targets->traps.ns));
+		if (targets->guard)
+			guard_watch(targets->guard, *entry);
 	}
 	/* Installing a ring waits out a grace period; side by side, only one. */
 	parallel_for_each(fresh.items, fresh.count, sizeof(*fresh.items), tap_attach);
 	vector_for_each(&fresh, entry) {
-		struct tap *tap = *entry;
-		/* If the process has gone, the probes may be in another that now has its pid. */
-		bool gone = process_stat(&targets->owners[tap->number]->relative->process).exited;
-
-		if (tap->failure && tap->failure != ESRCH && !gone)
-			attached = fail(error, "cannot place the %s probes in process %d: %s",
-					tap->use.file->library->title, tap->pid,
-					strerror(tap->failure));
-		if (tap->failure || gone)
-			tap_stop(tap, "error");
+		attached &= check_placing(targets, *entry, error);
 	}
 	free(fresh.items);
 	return attached;
@@ -353,6 +376,8 @@ static void retire(struct targets *targets, struct tap *tap)
 
 	for (size_t cause = 0; tap->decoder && cause < LOSSES; cause++)
 		targets->retired.lost_by_cause[cause] += tap_state(tap)->lost[cause];
+	if (targets->guard)
+		guard_forget(targets->guard, tap);
 	targets->taps[tap->number] = NULL;
 	targets->ring_users[target->ring]--;
 	target->tap_count--;
@@ -407,6 +432,8 @@ void targets_free(struct targets *targets)
 		on_end(targets, relative, true);
 	targets_for_each_tap(targets, tap)
 		retire(targets, tap);
+	if (targets->guard)
+		guard_free(targets->guard);
 	call_sites_free(&targets->sites);
 	family_free(&targets->family);
 	for (size_t i = 0; i < library_count; i++)

@@ -3,15 +3,24 @@
 #define CAPTURE_TARGETS_H
 
 #include "capture/call_sites.h"
+#include "capture/guard.h"
 #include "capture/kernel.h"
 #include "capture/rings.h"
 #include "capture/taps.h"
+#include "capture/traps.h"
 #include "target/family.h"
 #include "target/hold.h"
 
 struct file_id {
 	uint64_t device, inode;
 	const struct library *library;
+};
+
+/* A process's account with a budget. */
+struct purse {
+	double credit_ns;
+	int64_t earned_until_ns;
+	int64_t waste_ns, taps; /* summed over those that are live */
 };
 
 /* A process from one exec to the next, if it uses a library. */
@@ -25,10 +34,13 @@ struct target {
 	bool warned, warned_of_sites;
 	VECTOR(struct file_id) files;
 	size_t tap_count;
+	struct purse purse;
 };
 
 struct targets {
 	struct kernel kernel;
+	struct traps traps;
+	struct guard *guard; /* only under a budget */
 	struct family family;
 	struct inventory inventory;
 	struct call_sites sites;
@@ -52,6 +64,9 @@ bool targets_open(struct targets *targets, const pid_list *roots, struct error *
 
 /* Attaches the new taps. If one cannot be, it is dropped and this fails. */
 bool targets_attach(struct targets *targets, struct error *error);
+
+/* Opens a tap's next window, or stops it if its probes could not be placed again. */
+void targets_resume(struct targets *targets, struct tap *tap);
 
 /* Starts the taps that are attached. `held` is a process that has not run since it loaded them. */
 void targets_start(struct targets *targets, const struct hold *hold, pid_t held);

@@ -95,7 +95,8 @@ static bool attach_detail(const struct uprobe_request *request, enum detail deta
 		if (site->detail != detail)
 			continue;
 		offsets[count] = site->file_offset;
-		cookies[count++] = COOKIE(request->tap, detail, site->kind);
+		cookies[count++] = COOKIE(request->tap, detail, site->kind) |
+				   COOKIE_OF_PLACE(site->is_stepped, site->epilogue.bits);
 	}
 	if (request->multi && count)
 		return keep(links,
@@ -113,23 +114,28 @@ static bool attach_detail(const struct uprobe_request *request, enum detail deta
 
 bool uprobes_attach(const struct uprobe_request *request, struct links *links)
 {
+	int64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
 	for (enum detail detail = 0; detail < DETAILS; detail++)
 		if (!attach_detail(request, detail, links))
 			return false;
+	links->cpu_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
 	return true;
 }
 
 struct closing {
 	int fd;
-	atomic_int *count;
+	struct links *links;
 };
 
 static void *close_link(void *argument)
 {
 	struct closing *closing = argument;
+	int64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
 	close(closing->fd);
-	--*closing->count;
+	closing->links->cpu_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+	closing->links->closing--;
 	free(closing);
 	return NULL;
 }
@@ -141,8 +147,7 @@ void uprobes_detach(struct links *links, enum detail from)
 		struct closing *closing = NEW(struct closing);
 		pthread_t thread;
 
-		*closing = (struct closing){ links->open.items[--links->open.count].fd,
-					     &links->closing };
+		*closing = (struct closing){ links->open.items[--links->open.count].fd, links };
 		links->closing++;
 		if (parallel_start(&thread, close_link, closing))
 			pthread_detach(thread);

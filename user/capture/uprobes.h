@@ -28,6 +28,7 @@ struct link {
 struct links {
 	VECTOR(struct link) open;
 	atomic_int closing;
+	_Atomic int64_t cpu_ns; /* that placing and removing them has taken */
 };
 
 /* Sets errno if it fails, and leaves the links made so far for uprobes_detach(). */

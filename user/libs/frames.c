@@ -59,7 +59,7 @@ bool frames_add_function(struct build *build, const struct binary *binary,
 
 	enum frame_event at_entry = FRAME_ENTRY;
 	exit_site_list exits = { 0 };
-	bool complete = machine_list_exits(binary, function, &exits), added = true;
+	bool complete = machine_list_early_exits(binary, function, &exits), added = true;
 
 	vector_for_each(&exits, exit) {
 		complete &= exit->returns && exit->address != entry;
@@ -68,11 +68,14 @@ bool frames_add_function(struct build *build, const struct binary *binary,
 			at_entry = FRAME_ENTRY_AND_LEAVE;
 			continue;
 		}
-		if (!has_site(build, binary, exit->address, is_exit))
-			added &= build_add_site(
-				build, binary, exit->address,
-				FRAME_SITE(number, exit->returns ? FRAME_RETURN : FRAME_LEAVE),
-				detail);
+		if (has_site(build, binary, exit->address, is_exit))
+			continue;
+		if (build_add_site(build, binary, exit->address,
+				   FRAME_SITE(number, exit->returns ? FRAME_RETURN : FRAME_LEAVE),
+				   detail))
+			build->sites[build->site_count - 1].epilogue = exit->epilogue;
+		else
+			added = false;
 	}
 	if (!complete)
 		note_missing_exit(build, function->name);

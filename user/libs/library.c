@@ -10,6 +10,7 @@
 #include "libs/nccl/nccl.h"
 #include "libs/nccl/rccl.h"
 #include "libs/nccl/startup.h"
+#include "target/machine.h"
 
 const struct library *const libraries[] = {
 	&nccl_library,	       &rccl_library,	      &mpi_library,	    &armci_library,
@@ -22,7 +23,9 @@ const size_t library_count = ARRAY_SIZE(libraries);
 bool build_add_site(struct build *build, const struct binary *binary, uint64_t address,
 		    uint16_t kind, enum detail detail)
 {
-	struct probe_site site = { .kind = kind, .detail = detail };
+	struct probe_site site = { .kind = kind,
+				   .detail = detail,
+				   .is_stepped = !machine_is_emulated(binary, address) };
 
 	if (build->site_count == MOST_SITES ||
 	    !binary_file_offset(binary, address, &site.file_offset))

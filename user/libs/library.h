@@ -2,6 +2,7 @@
 #ifndef LIBS_LIBRARY_H
 #define LIBS_LIBRARY_H
 
+#include "epilogue.h"
 #include "libs/source.h"
 #include "target/landmarks.h"
 
@@ -11,6 +12,8 @@ struct probe_site {
 	uint64_t file_offset;
 	uint16_t kind;	/* the library's own numbering, which its probes find in the cookie */
 	uint8_t detail; /* the least that needs it */
+	bool is_stepped;
+	union epilogue epilogue; /* of an exit */
 };
 
 /*

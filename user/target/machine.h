@@ -7,6 +7,7 @@
 #ifndef TARGET_MACHINE_H
 #define TARGET_MACHINE_H
 
+#include "epilogue.h"
 #include "target/binary.h"
 #include "unwinding.h"
 
@@ -54,8 +55,8 @@ uint64_t machine_entry_site_with_stack(const struct symbol *function);
 
 struct exit_site {
 	uint64_t address;
-	bool returns; /* or else it jumps to code that cannot be probed, which returns in its stead
-		       */
+	bool returns; /* or else it jumps to code that cannot be probed, and that will */
+	union epilogue epilogue;
 };
 
 typedef VECTOR(struct exit_site) exit_site_list;
@@ -66,6 +67,16 @@ typedef VECTOR(struct exit_site) exit_site_list;
  */
 bool machine_list_exits(const struct binary *binary, const struct symbol *function,
 			exit_site_list *sites);
+
+/* The same, but where it can, a site lies on an emulated instruction short of the return. */
+bool machine_list_early_exits(const struct binary *binary, const struct symbol *function,
+			      exit_site_list *sites);
+
+bool machine_is_emulated(const struct binary *binary, uint64_t address);
+
+/* commbpf's own functions, which do nothing. It probes their entries to learn what a trap costs. */
+void machine_emulated_specimen(void);
+void machine_stepped_specimen(void);
 
 /* Appends the addresses that the function, and those that it calls directly, take. */
 typedef VECTOR(uint64_t) address_list;

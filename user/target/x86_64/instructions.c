@@ -125,6 +125,17 @@ bool x86_decode_one(const uint8_t *bytes, size_t available, ZydisDecodedInstruct
 	       ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, available, decoded, operands));
 }
 
+bool machine_is_emulated(const struct binary *binary, uint64_t address)
+{
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	ZydisDecodedInstruction decoded;
+	uint64_t available;
+	const uint8_t *bytes = binary_bytes_at(binary, address, &available);
+
+	return x86_decode_one(bytes, available, &decoded, operands) &&
+	       describe(&decoded, operands, address).emulated;
+}
+
 instruction_list x86_decode(const struct symbol *function)
 {
 	instruction_list code = { 0 };

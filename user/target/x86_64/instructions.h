@@ -42,6 +42,13 @@ instruction_list x86_decode(const struct symbol *function);
 /* Where the jump lands, or NULL if that is outside the function. */
 const struct instruction *x86_landing(const instruction_list *code, const struct instruction *jump);
 
+/* Whether a jump can be to another function. `code` begins where the jump's own does, or before. */
+bool x86_may_leave(const instruction_list *code, const struct instruction *jump);
+
+/* As machine_entry_site(), for a function that is within `code`. */
+uint64_t x86_entry_site(const instruction_list *code, const struct symbol *function,
+			bool needs_stack);
+
 /*
  * The code that a call or a jump to `target` runs, past any stub that leads through the GOT.
  * Returns 0 if that is in another file.

@@ -99,12 +99,14 @@ bool machine_list_stores(const struct symbol *function, uint32_t offset, store_s
 	return usable;
 }
 
-static uint64_t entry_site(const struct symbol *function, bool needs_stack)
+uint64_t x86_entry_site(const instruction_list *code, const struct symbol *function,
+			bool needs_stack)
 {
-	instruction_list code = x86_decode(function);
 	uint64_t site = function->address;
 
-	vector_for_each(&code, instruction) {
+	vector_for_each(code, instruction) {
+		if (instruction->address - function->address >= function->size)
+			continue;
 		if (instruction->emulated)
 			site = instruction->address;
 		if (instruction->emulated || instruction->overwrites ||
@@ -112,9 +114,17 @@ static uint64_t entry_site(const struct symbol *function, bool needs_stack)
 			break;
 	}
 	/* A loop through the site would count one call many times. */
-	vector_for_each(&code, instruction)
+	vector_for_each(code, instruction)
 		if (instruction->target > function->address && instruction->target <= site)
 			site = function->address;
+	return site;
+}
+
+static uint64_t entry_site(const struct symbol *function, bool needs_stack)
+{
+	instruction_list code = x86_decode(function);
+	uint64_t site = x86_entry_site(&code, function, needs_stack);
+
 	free(code.items);
 	return site;
 }

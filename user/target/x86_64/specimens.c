@@ -1,0 +1,12 @@
+/* In assembly, as all that matters is the first instruction. */
+#include "target/machine.h"
+
+__asm__(".pushsection .text\n"
+	".globl machine_emulated_specimen, machine_stepped_specimen\n"
+	"machine_emulated_specimen:\n"
+	"	push %rbx\n"
+	"	pop %rbx\n"
+	"	ret\n"
+	"machine_stepped_specimen:\n"
+	"	ret\n"
+	".popsection");
