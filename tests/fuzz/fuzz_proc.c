@@ -4,6 +4,7 @@
 #include "fuzz.h"
 #include "model/trace.h"
 #include "target/launcher.h"
+#include "target/slurm.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -20,7 +21,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	mapping_list_free(&mappings);
 
 	rewind(file);
-	require(launcher_parse(file).world_rank >= UNKNOWN, "a rank is negative");
+
+	struct launch launch = launcher_parse(file, true);
+
+	require(launch.world_rank >= UNKNOWN, "a rank is negative");
+	require(!strpbrk(launch.pod, "\"\\\n"), "a pod's name is not plain");
+
+	rewind(file);
+	slurm_parse_cgroups(file);
+	slurm_parse_title(text);
 
 	fclose(file);
 	free(text);

@@ -18,12 +18,14 @@ void members_add_process(struct members *members, const struct trace_process *pr
 
 	free(known->host);
 	free(known->command);
+	free(known->pod);
 	*known = (struct known_process){
 		.number = process->number,
 		.pid = process->pid,
 		.world_rank = process->world_rank,
 		.host = must(strdup(process->host ?: "")),
 		.command = must(strdup(process->command ?: "")),
+		.pod = must(strdup(process->pod ?: "")),
 	};
 }
 
@@ -149,6 +151,7 @@ static void release_process(void *value)
 
 	free(process->host);
 	free(process->command);
+	free(process->pod);
 	free(process);
 }
 

@@ -9,7 +9,7 @@
 struct known_process {
 	uint32_t number;
 	int pid, world_rank;
-	char *host, *command;
+	char *host, *command, *pod;
 };
 
 struct member {

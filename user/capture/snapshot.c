@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/utsname.h>
 
 #include "capture/watch.h"
 #include "target/family.h"
 #include "target/launcher.h"
+#include "util/host.h"
 #include "util/parallel.h"
 #include "util/text.h"
 
@@ -47,6 +47,7 @@ static struct member *new_member(struct snapshot *snapshot, const struct process
 		.job = launch.job,
 		.slurm_job = launch.slurm_job,
 		.command = process_command(process),
+		.pod = must(strdup(launch.pod)),
 	};
 	return *vector_push(&snapshot->members, member);
 }
@@ -56,6 +57,7 @@ static void free_member(struct member *member)
 	watch_free(&member->watch);
 	use_list_free(&member->uses);
 	free((char *)member->description.command);
+	free((char *)member->description.pod);
 	free(member);
 }
 
@@ -300,14 +302,13 @@ static void announce(const struct member *member, const struct sink *sink)
 {
 	VECTOR(struct trace_library) used = { 0 };
 	struct trace_process process = member->description;
-	struct utsname system;
+	struct host_name host = host_name();
 
 	vector_for_each(&member->uses, use)
 		if (is_readable(use))
 			vector_push(&used, { use->file->library->name, use->file->build->version,
 					     use->path });
-	uname(&system);
-	process.host = text_clean(system.nodename);
+	process.host = host.text;
 	process.libraries = used.items;
 	process.library_count = used.count;
 	sink_deliver(sink, (struct event){ EVENT_PROCESS, .process = &process });

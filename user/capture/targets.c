@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "target/launcher.h"
+#include "util/host.h"
 #include "util/parallel.h"
 #include "util/text.h"
 
@@ -49,6 +49,7 @@ static struct target *new_target(struct targets *targets, struct relative *relat
 		.job = launch.job,
 		.slurm_job = launch.slurm_job,
 		.command = process_command(&relative->process),
+		.pod = must(strdup(launch.pod)),
 	};
 	relative->data = target;
 	return target;
@@ -59,6 +60,7 @@ static void release_if_unused(struct target *target)
 	if (target->relative || target->tap_count)
 		return;
 	free((char *)target->description.command);
+	free((char *)target->description.pod);
 	call_sites_leave(target->sites);
 	commons_free(&target->commons);
 	free(target->files.items);
@@ -298,17 +300,16 @@ static void announce_process(struct targets *targets, struct target *target, int
 {
 	VECTOR(struct trace_library) used = { 0 };
 	struct trace_process process = target->description;
-	struct utsname system;
+	struct host_name host = host_name();
 	const struct tap *tap;
 
 	targets_for_each_tap(targets, tap)
 		if (targets->owners[tap->number] == target && !principal_of(tap->use.file))
 			vector_push(&used, { tap->use.file->library->name,
 					     tap->use.file->build->version, tap->use.path });
-	uname(&system);
 	process.number = target->description.number = ++targets->announced;
 	process.time_ns = time_ns - targets->timeline->origin_ns;
-	process.host = text_clean(system.nodename);
+	process.host = host.text;
 	process.libraries = used.items;
 	process.library_count = used.count;
 	sink_deliver(&targets->timeline->sink,

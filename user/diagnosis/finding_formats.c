@@ -112,6 +112,7 @@ static void put_suspect(yajl_gen json, const struct suspect *suspect)
 
 	json_open_object(json, NULL);
 	json_text_if_any(json, "host", who->host);
+	json_text_if_any(json, "pod", who->pod);
 	json_integer_if_known(json, "pid", who->pid);
 	json_integer_if_known(json, "world_rank", who->world_rank);
 	json_integer_if_known(json, "rank", suspect->rank);

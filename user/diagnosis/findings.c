@@ -186,17 +186,18 @@ const char *phrase_suspects(struct findings *findings, const suspect_list *suspe
 		return names;
 
 	const struct suspect *first = suspects->items;
+	const struct known_process *who = first->process->who;
 
 	if (suspects->count == 1)
-		return phrase(findings, "%s (%s, pid %d%s)", names, first->process->who->host,
-			      first->process->who->pid,
+		return phrase(findings, "%s (%s%s%s, pid %d%s)", names, who->host,
+			      *who->pod ? ", pod " : "", who->pod, who->pid,
 			      first->device == UNKNOWN
 				      ? ""
 				      : phrase(findings, ", GPU %d", first->device));
 	vector_for_each(suspects, suspect)
 		vector_push(&hosts, suspect->process->who->host);
 	vector_merge(&hosts, compare_texts, NULL);
-	names = hosts.count == 1 ? phrase(findings, "%s (on %s)", names, first->process->who->host)
+	names = hosts.count == 1 ? phrase(findings, "%s (on %s)", names, who->host)
 				 : phrase(findings, "%s (on %zu hosts)", names, hosts.count);
 	free(hosts.items);
 	return names;

@@ -7,24 +7,22 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "util/caller.h"
+#include "util/host.h"
 
 enum { BUFFER_BYTES = 64 << 10 };
 
 static char *expand_host(const char *pattern)
 {
-	struct utsname system;
 	char *name;
 	size_t length;
 	FILE *out = must(open_memstream(&name, &length));
 
-	uname(&system);
 	for (const char *mark; (mark = strstr(pattern, "%h")); pattern = mark + 2)
-		fprintf(out, "%.*s%s", (int)(mark - pattern), pattern, system.nodename);
+		fprintf(out, "%.*s%s", (int)(mark - pattern), pattern, host_name().text);
 	fputs(pattern, out);
 	fclose(out);
 	return must(name);

@@ -39,7 +39,7 @@
 	X(CLOCK_ERROR, "clock_error_us", true) \
 	X(JOB, "job", true) X(WORLD_SIZE, "world_size", true) X(SUBJECT, "subject", true) \
 	X(COMPLETE, "complete", true) X(MOVED, "moved", true) X(STALLED, "stalled_us", true) \
-	X(ONE_HOST, "one_host", true) X(SLURM_JOB, "slurm_job", true) \
+	X(ONE_HOST, "one_host", true) X(SLURM_JOB, "slurm_job", true) X(POD, "pod", true) \
 	X(BUDGET, "budget_percent", true) X(INTERVAL, "interval_us", true) \
 	X(LIVE, "live_us", true) X(HITS, "hits", true) X(COST, "cost_us", true)
 
@@ -310,6 +310,7 @@ static void read_process(struct reader *reader)
 		.slurm_job = get_optional(reader, SLURM_JOB, UINT32_MAX, 0),
 		.host = text_of(reader, HOST),
 		.command = text_of(reader, COMMAND),
+		.pod = text_of(reader, POD),
 		.clock = stored->clock,
 		.stored_number = get_integer(reader, PROCESS, 0, UINT32_MAX),
 		.correction = get_correction(reader),

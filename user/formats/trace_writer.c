@@ -141,6 +141,7 @@ static void write_process(const struct trace_writer *writer, const struct trace_
 		put_id(json, "job", process->job);
 	if (process->slurm_job)
 		json_integer(json, "slurm_job", process->slurm_job);
+	json_text_if_any(json, "pod", process->pod);
 	json_open_array(json, "libraries");
 	for (size_t i = 0; i < process->library_count; i++) {
 		json_open_object(json, NULL);

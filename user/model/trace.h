@@ -58,6 +58,7 @@ struct trace_process {
 	uint64_t job;	    /* the same in all of a job's processes; 0 if it is not known */
 	uint32_t slurm_job; /* or 0 */
 	const char *host, *command;
+	const char *pod; /* NULL or "" if it is not known */
 	const struct trace_library *libraries;
 	size_t library_count;
 	uint32_t clock;		/* as in its spans */

@@ -9,9 +9,10 @@ struct launch {
 	uint64_t job;	    /* a hash that all of the job's processes share, on every node; or 0 */
 	int world_size;	    /* or UNKNOWN */
 	uint32_t slurm_job; /* or 0 */
+	char pod[254];	    /* its name in Kubernetes, or "" */
 };
 
 struct launch launcher_describe(const struct process *process);
-struct launch launcher_parse(FILE *environment);
+struct launch launcher_parse(FILE *environment, bool has_own_hostname);
 
 #endif

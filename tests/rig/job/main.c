@@ -1,4 +1,5 @@
 /* nccl-job: starts the ranks' processes and supervises them. */
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -85,12 +86,34 @@ static int supervise(const struct options *options, struct board *board)
 	return 0;
 }
 
+/* As one of the processes that another launcher starts. */
+static void run_launched(const struct options *options)
+{
+	const char *process = getenv("RANK") ?: getenv("SLURM_PROCID");
+	int fd = open(options->board_file, O_RDWR | O_CREAT, 0600);
+
+	if (!process)
+		fail("--board needs RANK or SLURM_PROCID");
+	if (fd < 0 || ftruncate(fd, sizeof(struct board)))
+		fail("%s: %m", options->board_file);
+
+	struct board *board = map_board(fd);
+
+	for (enum gate gate = 0; gate < GATES; gate++)
+		board->open[gate] = true;
+	run_process(options, board, atoi(process));
+}
+
 int main(int argc, char **argv)
 {
 	struct options options = parse_options(argc, argv);
 	const char *own_rank = getenv("RANK"), *inherited_fd = getenv(BOARD_FD_VARIABLE);
 
 	setlinebuf(stdout);
+	if (options.board_file) {
+		run_launched(&options);
+		return 0;
+	}
 	if (own_rank && inherited_fd) {
 		prctl(PR_SET_NAME, "nccl-rank");
 		run_process(&options, map_board(atoi(inherited_fd)), atoi(own_rank));

@@ -18,6 +18,8 @@ static const char usage[] =
 	"  --ranks-per-process N  as threads; RANK in the environment numbers the process (1)\n"
 	"  --ranks-per-host N   ranks on one host share memory and need no proxy\n"
 	"                       (those of one process)\n"
+	"  --board FILE         be only the process that RANK or SLURM_PROCID numbers, and meet\n"
+	"                       the others through this new file; there are no gates\n"
 	"  --op A,B,...         allreduce (default), allgather, reducescatter, broadcast,\n"
 	"                       reduce; sendrecv and alltoall, made of ncclSend and ncclRecv;\n"
 	"                       nccl-alltoall, nccl-gather and nccl-scatter (NCCL 2.28 and later)\n"
@@ -222,6 +224,7 @@ struct options parse_options(int argc, char **argv)
 		{ "lib", .text = &o.library },
 		{ "symbols", .text = &o.symbols },
 		{ "account", .text = &o.account_dir },
+		{ "board", .text = &o.board_file },
 		{ "oracle", .text = &o.oracle_dir },
 		{ "op", .text = &ops },
 		{ "dtype", .text = &dtype },

@@ -32,7 +32,7 @@ struct dtype {
 };
 
 struct options {
-	const char *library, *symbols, *oracle_dir, *account_dir;
+	const char *library, *symbols, *oracle_dir, *account_dir, *board_file;
 	const struct dtype *dtype, *mismatch_dtype;
 	enum op ops[MAX_OPS];
 	int nops;
