@@ -50,15 +50,19 @@ static int64_t number_or_unknown(const struct span *span, enum span_number numbe
 	return span_has(span, number) ? span->numbers[number] : UNKNOWN;
 }
 
-static struct tally *tally_of(struct summary *summary, const struct span *task)
+int64_t summary_size_class(const struct span *task)
 {
 	int64_t bytes = number_or_unknown(task, SPAN_BYTES);
+
+	return bytes > 0 ? 63 - __builtin_clzll(bytes) : bytes ? UNKNOWN : SIZE_CLASS_EMPTY;
+}
+
+static struct tally *tally_of(struct summary *summary, const struct span *task)
+{
 	struct tally_key key = {
 		.kind.nranks = number_or_unknown(task, SPAN_NRANKS),
 		.kind.channels = number_or_unknown(task, SPAN_CHANNELS),
-		.kind.size_class = bytes > 0 ? 63 - __builtin_clzll(bytes)
-				   : bytes   ? UNKNOWN
-					     : SIZE_CLASS_EMPTY,
+		.kind.size_class = summary_size_class(task),
 		.comm = number_or_unknown(task, SPAN_COMM),
 	};
 
@@ -91,13 +95,27 @@ static bool is_lower_bound(const struct summary_row *row)
 	return row->doubtful_ns > row->moving_ns / 10;
 }
 
+void summary_row_time(struct summary_row *row, const struct span *task)
+{
+	int64_t bytes = MAX(number_or_unknown(task, SPAN_BYTES), 0);
+	int64_t duration_ns = task->end_ns - task->start_ns;
+	int64_t wait_ns = number_or_unknown(task, SPAN_WAIT_NS);
+
+	histogram_add(&row->durations, duration_ns);
+	row->moved_bytes +=
+		(long double)bytes *
+		(counts_a_share(row->kind.words[SPAN_OP]) && !task->summed ? row->kind.nranks : 1);
+	row->moving_ns += duration_ns - MIN(MAX(wait_ns, 0), duration_ns);
+	row->doubtful_ns +=
+		wait_ns == UNKNOWN ? duration_ns : MAX(span_get(task, SPAN_WAIT_ERROR_NS), 0);
+	row->lower_bound = is_lower_bound(row);
+}
+
 static void add_task(struct summary *summary, const struct span *task)
 {
 	struct tally *tally = tally_of(summary, task);
 	struct summary_row *row = &tally->row;
 	int64_t bytes = MAX(number_or_unknown(task, SPAN_BYTES), 0);
-	int64_t duration_ns = task->end_ns - task->start_ns;
-	int64_t wait_ns = number_or_unknown(task, SPAN_WAIT_NS);
 	bool ended = !task->unfinished && !task->partial && !task->failed;
 	bool launch_only = strcmp(row->kind.words[SPAN_TIMING], TIMING_LAUNCH) == 0;
 	bool is_dated = summary->starts && task->clock == summary->started_clock;
@@ -115,16 +133,8 @@ static void add_task(struct summary *summary, const struct span *task)
 	variation_add(is_dated ? &row->variation : &tally->undated, task,
 		      task->start_ns + (is_dated ? summary->extent.offset_ns : 0),
 		      ended && !launch_only);
-	if (!ended || launch_only)
-		return;
-	histogram_add(&row->durations, duration_ns);
-	row->moved_bytes +=
-		(long double)bytes *
-		(counts_a_share(row->kind.words[SPAN_OP]) && !task->summed ? row->kind.nranks : 1);
-	row->moving_ns += duration_ns - MIN(MAX(wait_ns, 0), duration_ns);
-	row->doubtful_ns +=
-		wait_ns == UNKNOWN ? duration_ns : MAX(span_get(task, SPAN_WAIT_ERROR_NS), 0);
-	row->lower_bound = is_lower_bound(row);
+	if (ended && !launch_only)
+		summary_row_time(row, task);
 }
 
 static void add_span(struct summary *summary, const struct span *span)
@@ -262,7 +272,7 @@ static void release_row(struct summary_row *row)
 	variation_free(&row->variation);
 }
 
-static void absorb(struct summary_row *into, struct summary_row *from)
+void summary_row_merge(struct summary_row *into, const struct summary_row *from)
 {
 	into->calls += from->calls;
 	into->unfinished += from->unfinished;
@@ -275,6 +285,11 @@ static void absorb(struct summary_row *into, struct summary_row *from)
 	into->doubtful_ns += from->doubtful_ns;
 	into->lower_bound = is_lower_bound(into);
 	histogram_merge(&into->durations, &from->durations);
+}
+
+static void absorb(struct summary_row *into, struct summary_row *from)
+{
+	summary_row_merge(into, from);
 	variation_merge(&into->variation, &from->variation, 0);
 	release_row(from);
 }

@@ -40,6 +40,14 @@ struct summary_row {
 	bool lower_bound;		    /* that is over a tenth of it */
 };
 
+int64_t summary_size_class(const struct span *task);
+
+/* Adds the duration and the bandwidth of a task whose whole execution was seen. */
+void summary_row_time(struct summary_row *row, const struct span *task);
+
+/* Adds all but the variation. */
+void summary_row_merge(struct summary_row *into, const struct summary_row *from);
+
 /* What a library says of its own spans. */
 struct summary_note {
 	char lib[WORD_BYTES];

@@ -22,6 +22,8 @@ static void enlist(struct bookends *bookends, const struct targets *targets)
 {
 	const struct tap *tap;
 
+	if (bookends->is_off)
+		return;
 	targets_for_each_tap(targets, tap) {
 		const struct target *target = targets->owners[tap->number];
 		uint64_t number = tap->source.process;

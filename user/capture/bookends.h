@@ -14,7 +14,7 @@ struct bookend {
 
 struct bookends {
 	struct table processes; /* by their numbers in the trace */
-	bool is_opened;
+	bool is_off, is_opened;
 	int64_t revisited_ns;
 };
 

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
+#include <sys/resource.h>
 
 #include "capture/bookends.h"
 #include "capture/budget.h"
@@ -40,11 +42,25 @@ static void on_record(void *context, const struct record_header *record, size_t 
 	tap_decode(tap, record, bytes);
 }
 
+/* Each process that is followed takes two descriptors, and each link one. */
+static void raise_file_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 struct capture *capture_new(const pid_list *roots, struct request request, struct hold *hold,
 			    struct error *error)
 {
 	struct capture *capture = NEW(struct capture);
 
+	/* If it came ignored, no child could be waited for. */
+	signal(SIGCHLD, SIG_DFL);
+	raise_file_limit();
 	capture->announced = TABLE_OF(uint64_t[3]);
 	capture->bookends = bookends_new();
 	capture->budget = budget_new();
@@ -302,6 +318,12 @@ bool capture_poll(struct capture *capture, int timeout_ms, bool decode)
 	if (decode)
 		decode_records(capture);
 	return capture->targets.family.everyone || capture->targets.family.members.count;
+}
+
+struct targets *capture_leave_readings(struct capture *capture)
+{
+	capture->bookends.is_off = true;
+	return &capture->targets;
 }
 
 int64_t capture_elapsed_ns(const struct capture *capture)

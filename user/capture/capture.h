@@ -32,6 +32,9 @@ size_t capture_start(struct capture *capture, struct sink sink);
  */
 bool capture_poll(struct capture *capture, int timeout_ms, bool decode);
 
+/* For a caller that reads the processes' states itself. The capture then takes no reading. */
+struct targets *capture_leave_readings(struct capture *capture);
+
 int64_t capture_elapsed_ns(const struct capture *capture);
 
 /* How many call sites that spans may name have yet to be described. */

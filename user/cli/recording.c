@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -58,17 +57,6 @@ static void catch_signals(bool has_child)
 	}
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-}
-
-/* Each process that is followed takes two descriptors, and each link one. */
-static void raise_file_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit))
-		return;
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 /* A full trace still takes the call sites of its spans, and ends when none is owed. */
@@ -294,10 +282,6 @@ bool record(const struct recording_options *options, struct child *child, struct
 		/* A command has the terminal to itself. */
 		.shows_progress = !child && isatty(STDERR_FILENO),
 	};
-
-	/* If it came ignored, no child could be waited for. */
-	signal(SIGCHLD, SIG_DFL);
-	raise_file_limit();
 
 	bool done = prepare(&recording, error) && run(&recording, error);
 

@@ -7,7 +7,7 @@
 
 enum { MOST_SUSPECTS_SHOWN = 8 };
 
-static const char *const kind_names[FINDING_KINDS] = {
+const char *const finding_kind_names[FINDING_KINDS] = {
 	[FOUND_MISMATCH] = "mismatch",	 [FOUND_DEADLOCK] = "deadlock",
 	[FOUND_EXITED] = "exited",	 [FOUND_HANG] = "hang",
 	[FOUND_STRAGGLER] = "straggler", [FOUND_SLOW_LINK] = "slow_link",
@@ -62,7 +62,7 @@ static void print_indented(FILE *out, const char *line)
 void findings_print_text(const struct findings *findings, FILE *out)
 {
 	vector_for_each(&findings->list, finding) {
-		fprintf(out, "%s: %s\n", kind_names[(*finding)->kind], (*finding)->message);
+		fprintf(out, "%s: %s\n", finding_kind_names[(*finding)->kind], (*finding)->message);
 		print_details(*finding, print_indented, out);
 		fputc('\n', out);
 	}
@@ -86,7 +86,8 @@ void findings_print_verdict(const struct findings *findings, FILE *out)
 void findings_print_html(const struct findings *findings, FILE *out)
 {
 	vector_for_each(&findings->list, finding) {
-		fprintf(out, "<div class=finding><p><b>%s:</b> ", kind_names[(*finding)->kind]);
+		fprintf(out, "<div class=finding><p><b>%s:</b> ",
+			finding_kind_names[(*finding)->kind]);
 		html_text(out, (*finding)->message);
 		fputs("</p>\n", out);
 		print_details(*finding, html_notes, out);
@@ -133,7 +134,7 @@ static void put_finding(yajl_gen json, const struct finding *finding)
 	if (finding->comm)
 		snprintf(id, sizeof(id), "0x%016" PRIx64, finding->comm->id);
 	json_open_object(json, NULL);
-	json_text(json, "kind", kind_names[finding->kind]);
+	json_text(json, "kind", finding_kind_names[finding->kind]);
 	json_text(json, "message", finding->message);
 	json_open_array(json, "ranks");
 	vector_for_each(&finding->ranks, rank)

@@ -5,6 +5,8 @@
 #include "diagnosis/findings.h"
 #include "formats/json.h"
 
+extern const char *const finding_kind_names[FINDING_KINDS];
+
 /* The findings alone, each followed by an empty line. */
 void findings_print_text(const struct findings *findings, FILE *out);
 

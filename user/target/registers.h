@@ -19,6 +19,10 @@ extern const uint32_t machine_preserved_registers; /* by a call */
 /* Of a thread that is in a ptrace stop. */
 bool machine_get_registers(pid_t tid, struct registers *registers);
 
+/* Those to ask of a perf event's sample, which has a word for each. */
+extern const uint64_t machine_sampled_registers;
+struct registers machine_registers_of_sample(const uint64_t *words);
+
 /* Where a function that begins by jumping to another goes, or 0. */
 uint64_t machine_jump_target(const struct binary *binary, const struct symbol *function);
 

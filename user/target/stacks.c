@@ -60,8 +60,8 @@ static void restrain(struct process *process, pid_t parent)
 static void copy_threads(const struct child *child)
 {
 	region_list regions = { 0 };
-	struct thread_source source = { child->request.process, &regions,
-					child->request.may_pause };
+	struct thread_source source = { child->request.process, &regions, child->request.may_pause,
+					child->request.may_sample };
 	struct shared *shared = child->shared;
 	pid_list tids = { 0 };
 	size_t used = 0;

@@ -46,7 +46,8 @@ struct stack_request {
 	const struct process *process;
 	const struct landmark_set *sets;
 	size_t set_count;
-	bool may_pause; /* the threads that are running, each for as long as its copy takes */
+	bool may_pause,
+		may_sample; /* the threads that are running, each for as long as its copy takes */
 };
 
 /* Gives no threads if it fails. */

@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "target/thread_sample.h"
 #include "util/parallel.h"
 
 #define PATIENCE_NS (200 * NS_PER_MS)
@@ -144,6 +145,21 @@ static void *copy_paused(void *argument)
 	return NULL;
 }
 
+/* A sample holds the innermost frames, which are those that change from moment to moment. */
+static void copy_sampled(struct job *job)
+{
+	struct thread_sample sample;
+
+	/* The id may have been another's. */
+	job->copy.copied = thread_sample_take(job->copy.tid, &sample) &&
+			   count_switches(job->source->process, job->copy.tid);
+	if (!job->copy.copied)
+		return;
+	job->copy.registers = sample.registers;
+	copy_stack(job);
+	memcpy(job->stack, sample.stack, MIN(sample.bytes, job->copy.bytes));
+}
+
 struct thread_copy thread_copy(const struct thread_source *source, pid_t tid, void *stack,
 			       size_t room)
 {
@@ -157,6 +173,8 @@ struct thread_copy thread_copy(const struct thread_source *source, pid_t tid, vo
 	job.copy.rest = 0;
 	if (source->may_pause && parallel_start(&tracer, copy_paused, &job))
 		pthread_join(tracer, NULL);
+	else if (source->may_sample)
+		copy_sampled(&job);
 	if (!job.copy.copied) {
 		job.copy.bytes = 0;
 		job.copy.gone = !count_switches(source->process, tid);

@@ -22,9 +22,10 @@ struct thread_source {
 	const region_list *regions;
 	/* Then the caller must be a child that soon exits, and have SIGCHLD blocked. */
 	bool may_pause;
+	bool may_sample; /* which takes CAP_PERFMON, and stops nothing */
 };
 
-/* A thread that is running can be copied only by pausing it. */
+/* A thread that is running can be copied only by pausing or sampling it. */
 struct thread_copy thread_copy(const struct thread_source *source, pid_t tid, void *stack,
 			       size_t room);
 

@@ -1,5 +1,6 @@
 #include "target/registers.h"
 
+#include <asm/perf_regs.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
@@ -22,6 +23,23 @@ bool machine_get_registers(pid_t tid, struct registers *registers)
 		r.rip,
 	};
 	return true;
+}
+
+const uint64_t machine_sampled_registers = ((2 << PERF_REG_X86_IP) - 1) | 0xff << PERF_REG_X86_R8;
+
+struct registers machine_registers_of_sample(const uint64_t *words)
+{
+	struct registers registers = {
+		{ words[PERF_REG_X86_AX], words[PERF_REG_X86_DX], words[PERF_REG_X86_CX],
+		  words[PERF_REG_X86_BX], words[PERF_REG_X86_SI], words[PERF_REG_X86_DI],
+		  words[PERF_REG_X86_BP], words[PERF_REG_X86_SP] },
+		0xffff,
+		words[PERF_REG_X86_IP],
+	};
+
+	/* R8 to R15 come next in both orders. */
+	memcpy(&registers.values[8], &words[PERF_REG_X86_IP + 1], 8 * sizeof(*words));
+	return registers;
 }
 
 uint64_t machine_jump_target(const struct binary *binary, const struct symbol *function)
