@@ -24,6 +24,7 @@ HARMLESS = {
     "bpf_probe_read_user_str",
     "bpf_ringbuf_discard",
     "bpf_ringbuf_query",
+    "bpf_ringbuf_output",
     "bpf_ringbuf_reserve",
     "bpf_ringbuf_submit",
     "bpf_tail_call",
