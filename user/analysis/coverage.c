@@ -20,26 +20,30 @@ static void mark(uint64_t *bits, uint64_t first, uint64_t end)
 	}
 }
 
+static __attribute__((noinline)) void drop_points(struct coverage *coverage, unsigned level)
+{
+	struct coverage old = *coverage;
+
+	*coverage = (struct coverage){ .sum_ns = old.sum_ns, .level = level };
+	for (unsigned i = level; i < ARRAY_SIZE(old.hits); i++)
+		coverage->hits[i] = old.hits[i];
+	for (uint64_t point = point_at(old.from_ns, level); point < point_at(old.until_ns, level);
+	     point++) {
+		uint64_t was = (point << (level - old.level)) % COVERAGE_POINTS;
+
+		coverage->covered[point % COVERAGE_POINTS / 64] |=
+			(old.covered[was / 64] >> was % 64 & 1) << point % 64;
+	}
+}
+
 static void widen(struct coverage *coverage, int64_t from_ns, int64_t until_ns)
 {
 	unsigned level = coverage->level;
 
 	while (point_at(until_ns, level) - point_at(from_ns, level) > COVERAGE_POINTS)
 		level++;
-	if (level > coverage->level) {
-		struct coverage old = *coverage;
-
-		*coverage = (struct coverage){ .sum_ns = old.sum_ns, .level = level };
-		for (unsigned i = level; i < ARRAY_SIZE(old.hits); i++)
-			coverage->hits[i] = old.hits[i];
-		for (uint64_t point = point_at(old.from_ns, level);
-		     point < point_at(old.until_ns, level); point++) {
-			uint64_t was = (point << (level - old.level)) % COVERAGE_POINTS;
-
-			mark(coverage->covered, point,
-			     point + (old.covered[was / 64] >> was % 64 & 1));
-		}
-	}
+	if (level > coverage->level)
+		drop_points(coverage, level);
 	coverage->from_ns = from_ns;
 	coverage->until_ns = until_ns;
 }

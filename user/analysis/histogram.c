@@ -3,26 +3,46 @@
 #include <math.h>
 #include <string.h>
 
+static int bits_dropped(uint64_t value)
+{
+	return MAX(63 - __builtin_clzll(value | 1) - HISTOGRAM_BITS, 0);
+}
+
 /* A value's bucket is named by its leading bits. */
 static uint64_t floor_of(uint64_t value)
 {
-	int dropped = MAX(63 - __builtin_clzll(value | 1) - HISTOGRAM_BITS, 0);
-
-	return value >> dropped << dropped;
+	return value >> bits_dropped(value) << bits_dropped(value);
 }
 
-static void add_bucket(struct histogram *histogram, struct bucket more)
+/* Among all buckets, used or not. */
+static size_t ordinal_of(uint64_t value)
 {
-	size_t low = 0, high = histogram->buckets.count;
+	return ((size_t)bits_dropped(value) << HISTOGRAM_BITS) + (value >> bits_dropped(value));
+}
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
+static size_t place_of(const struct histogram *histogram, uint64_t floor)
+{
+	const struct bucket *buckets = histogram->buckets.items;
+	size_t low = 0, count = histogram->buckets.count;
 
-		if (histogram->buckets.items[middle].floor < more.floor)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	if (!count)
+		return 0;
+
+	/* Where the values are common every bucket is in use, and counting finds the place. */
+	size_t guess = count / 2 + ordinal_of(floor) - ordinal_of(buckets[count / 2].floor);
+
+	if (guess < count && buckets[guess].floor == floor)
+		return guess;
+	/* Durations are too random for a branch to be predicted, so this search has none. */
+	for (; count > 1; count -= count / 2)
+		low = buckets[low + count / 2 - 1].floor < floor ? low + count / 2 : low;
+	return low + (buckets[low].floor < floor);
+}
+
+static inline void add_bucket(struct histogram *histogram, struct bucket more)
+{
+	size_t low = place_of(histogram, more.floor);
+
 	if (low < histogram->buckets.count && histogram->buckets.items[low].floor == more.floor) {
 		histogram->buckets.items[low].count += more.count;
 		histogram->buckets.items[low].sum += more.sum;

@@ -38,7 +38,7 @@ static void widen_slices(struct variation *variation)
 }
 
 /* The slices end up as narrow as their number allows, whatever the order of the tasks. */
-static void add_slice(struct variation *variation, struct time_slice more, unsigned shift)
+static inline void add_slice(struct variation *variation, struct time_slice more, unsigned shift)
 {
 	while (variation->shift < shift)
 		widen_slices(variation);

@@ -16,35 +16,60 @@ static uint64_t *slot_at(const struct table *table, size_t position)
 	return table->slots + (position & (table->capacity - 1)) * (1 + table->key_words);
 }
 
-static size_t hash(const struct table *table, const void *key)
+static inline uint64_t scramble(uint64_t value)
+{
+	value *= UINT64_C(0x9e3779b97f4a7c15);
+	return value ^ value >> 32;
+}
+
+/* No word's multiplication waits for another's. */
+static inline size_t hash(const void *key, size_t words)
 {
 	uint64_t mixed = 0, word;
 
-	for (size_t i = 0; i < table->key_words; i++) {
+#pragma GCC unroll 4
+	for (size_t i = 0; i < words; i++) {
 		memcpy(&word, (const char *)key + i * sizeof(word), sizeof(word));
-		mixed = (mixed ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-		mixed ^= mixed >> 32;
+		mixed = (mixed << 23 | mixed >> 41) + scramble(word);
 	}
-	return mixed;
+	return words > 1 ? scramble(mixed) : mixed;
 }
 
 /* Keys are too short for a call of memcmp() to pay. */
-static bool has_key(const struct table *table, const uint64_t *slot, const void *key)
+static inline bool has_key(const uint64_t *slot, const void *key, size_t words)
 {
-	for (size_t i = 0; i < table->key_words; i++)
+#pragma GCC unroll 4
+	for (size_t i = 0; i < words; i++)
 		if (memcmp(slot + 1 + i, (const char *)key + i * sizeof(*slot), sizeof(*slot)) != 0)
 			return false;
 	return true;
 }
 
-/* The position of the key, or of the free slot where it belongs. */
-static size_t locate(const struct table *table, const void *key)
+/* The key's slot, or the free one where it belongs. */
+static inline uint64_t *search(const struct table *table, const void *key, size_t words)
 {
-	for (size_t position = hash(table, key);; position++) {
-		const uint64_t *slot = slot_at(table, position);
+	for (size_t position = hash(key, words);; position++) {
+		uint64_t *slot = table->slots + (position & (table->capacity - 1)) * (1 + words);
 
-		if (!slot[0] || has_key(table, slot, key))
-			return position;
+		if (!slot[0] || has_key(slot, key, words))
+			return slot;
+	}
+}
+
+/* A span takes some twenty of these. For the usual sizes of key, the loops compile away. */
+static uint64_t *locate(const struct table *table, const void *key)
+{
+	switch (table->key_words) {
+	case 1:
+		return search(table, key, 1);
+	case 2:
+		return search(table, key, 2);
+	case 3:
+		return search(table, key, 3);
+	case 4:
+		return search(table, key, 4);
+	default:
+		return search(table, key, table->key_words);
 	}
 }
 
@@ -52,20 +77,21 @@ static void grow(struct table *table)
 {
 	struct table old = *table;
 
+	table->latest = NULL;
 	table->capacity = old.capacity ? 2 * old.capacity : 8;
 	table->slots = must(calloc(table->capacity, slot_bytes(table)));
 	for (size_t i = 0; i < old.capacity; i++) {
 		const uint64_t *slot = slot_at(&old, i);
 
 		if (slot[0])
-			memcpy(slot_at(table, locate(table, slot + 1)), slot, slot_bytes(table));
+			memcpy(locate(table, slot + 1), slot, slot_bytes(table));
 	}
 	free(old.slots);
 }
 
 void *table_get(const struct table *table, const void *key)
 {
-	return table->count ? (void *)slot_at(table, locate(table, key))[0] : NULL;
+	return table->count ? (void *)locate(table, key)[0] : NULL;
 }
 
 void table_put(struct table *table, const void *key, void *value)
@@ -73,22 +99,34 @@ void table_put(struct table *table, const void *key, void *value)
 	if (2 * table->count >= table->capacity)
 		grow(table);
 
-	uint64_t *slot = slot_at(table, locate(table, key));
+	uint64_t *slot = locate(table, key);
 
 	table->count += !slot[0];
 	slot[0] = (uintptr_t)value;
 	memcpy(slot + 1, key, table->key_words * sizeof(*slot));
 }
 
+static __attribute__((noinline)) void *obtain_by_search(struct table *table, const void *key,
+							size_t value_bytes)
+{
+	if (!table->count || !(table->latest = locate(table, key))[0]) {
+		table_put(table, key, must(calloc(1, value_bytes)));
+		table->latest = locate(table, key);
+	}
+	return (void *)table->latest[0];
+}
+
+/* A process's spans come in runs, so the key is mostly the one before. */
 void *table_obtain(struct table *table, const void *key, size_t value_bytes)
 {
-	void *value = table_get(table, key);
+	const uint64_t *slot = table->latest;
 
-	if (!value) {
-		value = must(calloc(1, value_bytes));
-		table_put(table, key, value);
-	}
-	return value;
+	if (slot && slot[0] &&
+	    (table->key_words == 1   ? has_key(slot, key, 1)
+	     : table->key_words == 2 ? has_key(slot, key, 2)
+				     : has_key(slot, key, table->key_words)))
+		return (void *)slot[0];
+	return obtain_by_search(table, key, value_bytes);
 }
 
 void *table_take(struct table *table, const void *key)
@@ -96,8 +134,9 @@ void *table_take(struct table *table, const void *key)
 	if (!table->count)
 		return NULL;
 
-	size_t hole = locate(table, key), mask = table->capacity - 1;
-	void *value = (void *)slot_at(table, hole)[0];
+	const uint64_t *found = locate(table, key);
+	size_t hole = (found - table->slots) / (1 + table->key_words), mask = table->capacity - 1;
+	void *value = (void *)found[0];
 
 	if (!value)
 		return NULL;
@@ -105,7 +144,7 @@ void *table_take(struct table *table, const void *key)
 	for (size_t position = hole + 1; slot_at(table, position)[0]; position++) {
 		const uint64_t *slot = slot_at(table, position);
 
-		if (((position - hash(table, slot + 1)) & mask) >= position - hole) {
+		if (((position - hash(slot + 1, table->key_words)) & mask) >= position - hole) {
 			memcpy(slot_at(table, hole), slot, slot_bytes(table));
 			hole = position;
 		}

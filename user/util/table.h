@@ -9,6 +9,7 @@ struct table {
 	size_t key_words;
 	size_t count, capacity;
 	uint64_t *slots;
+	uint64_t *latest; /* the slot that table_obtain() last found, or NULL */
 };
 
 /* Keys are compared as memory, in 64-bit words, so their type must have no padding. */
