@@ -24,7 +24,7 @@ static void describe_part(const struct mpi_decoder *decoder, const struct mpi_ca
 	if (has->tag)
 		span_set(span, SPAN_TAG, part->tag);
 	if (!has->type) {
-		if (is_collective && strcmp(span->words[SPAN_OP], "barrier") == 0)
+		if (is_collective && span_says(span, SPAN_OP, "barrier"))
 			span_set(span, SPAN_BYTES, 0);
 		return;
 	}
@@ -47,15 +47,17 @@ static enum span_category category_of(enum mpi_kind kind)
 					    : SPAN_P2P;
 }
 
-static struct mpi_transfer transfer_of(struct mpi_decoder *decoder, const struct mpi_call *call)
+static void describe_transfer(struct mpi_decoder *decoder, const struct mpi_call *call,
+			      struct mpi_transfer *transfer)
 {
 	const struct span *own = &call->frame.span;
 	bool exchanges = call->function->kind == MPI_KIND_EXCHANGE;
-	struct mpi_transfer transfer = { { *own, *own }, 1 + exchanges };
 
-	for (size_t i = 0; i < transfer.count; i++) {
-		struct span *span = &transfer.spans[i];
+	transfer->count = 1 + exchanges;
+	for (size_t i = 0; i < transfer->count; i++) {
+		struct span *span = &transfer->spans[i];
 
+		*span = *own;
 		span->category = category_of(call->function->kind);
 		span->words[SPAN_OP] = !exchanges ? mpi_op(call->frame.function)
 				       : i	  ? "recv"
@@ -68,12 +70,11 @@ static struct mpi_transfer transfer_of(struct mpi_decoder *decoder, const struct
 			span_set(span, SPAN_CALL, own->numbers[SPAN_ID]);
 		}
 	}
-	return transfer;
 }
 
 static struct cut ending_of(const struct span *call)
 {
-	bool is_timed = strcmp(call->words[SPAN_TIMING], TIMING_HOST) == 0;
+	bool is_timed = span_says(call, SPAN_TIMING, TIMING_HOST);
 
 	return (struct cut){ is_timed ? call->end_ns : 0, call->unfinished, call->partial };
 }
@@ -94,12 +95,13 @@ static const struct mpi_status *status_at(const struct mpi_decoder *decoder,
 static void end_transfer(struct mpi_decoder *decoder, struct mpi_call *call,
 			 const struct mpi_exit_record *exit)
 {
-	struct mpi_transfer transfer = transfer_of(decoder, call);
+	struct mpi_transfer transfer;
 	enum mpi_form form = MPI_FORM(call->frame.function);
 	const struct span *own = &call->frame.span;
 	struct cut cut = ending_of(own);
 	struct mpi_status status;
 
+	describe_transfer(decoder, call, &transfer);
 	if (form == MPI_PERSISTENT) {
 		transfer.spans->known &= ~(1u << SPAN_PARENT);
 		if (exit && exit->made)

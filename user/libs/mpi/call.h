@@ -12,7 +12,8 @@ struct mpi_decoder {
 	const struct mpi_layout *layout;
 	struct mpi_comms comms;
 	struct mpi_requests requests;
-	bool polled_in_vain; /* in the call that ended last */
+	struct mpi_call *spare; /* one that has ended, for the next to use; or NULL */
+	bool polled_in_vain;	/* in the call that ended last */
 };
 
 struct mpi_bytes {

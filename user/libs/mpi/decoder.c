@@ -29,19 +29,40 @@ static void add_head(struct mpi_bytes *array, const struct mpi_head *head)
 	}
 }
 
-static void end_call(struct frame_owner *owner, struct frame *frame,
-		     const struct frame_record *exit)
+static void free_call(struct mpi_call *call)
 {
-	const struct mpi_exit_record *record = (const struct mpi_exit_record *)exit;
-	struct mpi_call *call = (struct mpi_call *)frame;
-
-	add_head(&call->arrays[MPI_STATUSES], record ? &record->statuses : &(struct mpi_head){ 0 });
-	if (!frame->inner)
-		mpi_call_end((struct mpi_decoder *)owner, call, record);
 	for (size_t i = 0; i < MPI_ARRAYS; i++)
 		free(call->arrays[i].data);
 	free(call->claimed.items);
 	free(call);
+}
+
+/* Most calls end before the next begins, so one call's memory serves them all. */
+static struct mpi_call *new_call(struct mpi_decoder *decoder)
+{
+	struct mpi_call *call = decoder->spare ?: NEW(struct mpi_call);
+
+	decoder->spare = NULL;
+	call->frame.inner = call->frame.overtaken = false;
+	for (size_t i = 0; i < MPI_ARRAYS; i++)
+		call->arrays[i].count = 0;
+	call->claimed.count = 0;
+	return call;
+}
+
+static void end_call(struct frame_owner *owner, struct frame *frame,
+		     const struct frame_record *exit)
+{
+	const struct mpi_exit_record *record = (const struct mpi_exit_record *)exit;
+	struct mpi_decoder *decoder = (struct mpi_decoder *)owner;
+	struct mpi_call *call = (struct mpi_call *)frame;
+
+	add_head(&call->arrays[MPI_STATUSES], record ? &record->statuses : &(struct mpi_head){ 0 });
+	if (!frame->inner)
+		mpi_call_end(decoder, call, record);
+	if (decoder->spare)
+		free_call(decoder->spare);
+	decoder->spare = call;
 }
 
 void *mpi_decoder_new(const struct build *build, struct source *source)
@@ -87,7 +108,7 @@ static void begin(struct mpi_decoder *decoder, struct mpi_call *call)
 static void enter(struct mpi_decoder *decoder, const struct mpi_entry_record *record,
 		  uint16_t number)
 {
-	struct mpi_call *call = NEW(struct mpi_call);
+	struct mpi_call *call = new_call(decoder);
 
 	call->frame.span = source_open(decoder->owner.source, SPAN_API, mpi_name(number),
 				       &record->frame.header);
@@ -167,6 +188,8 @@ void mpi_decoder_free(void *context)
 {
 	struct mpi_decoder *decoder = context;
 
+	if (decoder->spare)
+		free_call(decoder->spare);
 	mpi_comms_free(&decoder->comms);
 	free(decoder);
 }

@@ -14,7 +14,7 @@ struct mpi_requests mpi_requests_new(struct source *source)
 
 bool mpi_is_receive(const struct span *transfer)
 {
-	return strcmp(transfer->words[SPAN_OP], "recv") == 0;
+	return span_says(transfer, SPAN_OP, "recv");
 }
 
 /* A status has the real source, tag and size. One that joins two groups has no source of ours. */
@@ -91,7 +91,7 @@ void mpi_requests_start(struct mpi_requests *requests, uint64_t handle, const st
 	span->known &= ~(1u << SPAN_SITE);
 	if (span_has(call, SPAN_SITE))
 		span_set(span, SPAN_SITE, call->numbers[SPAN_SITE]);
-	if (strcmp(call->words[SPAN_TIMING], TIMING_HOST) == 0)
+	if (span_says(call, SPAN_TIMING, TIMING_HOST))
 		span_set(span, SPAN_POST_NS, call->end_ns - call->start_ns);
 	if (span_has(call, SPAN_PARENT))
 		span_set(span, SPAN_PARENT, call->numbers[SPAN_PARENT]);
