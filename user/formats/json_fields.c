@@ -2,22 +2,40 @@
 
 #include <math.h>
 
-/* With three decimals, this many still fit. */
-enum { MOST_PLAIN_DIGITS = 15 };
+#include "util/octets.h"
 
 struct field_key {
 	char name[JSON_KEY_BYTES];
 	uint64_t place, within;
 };
 
-static const char *read_digits(const char *text, size_t most, int64_t *value)
+/* Of the first `count` bytes, which are digits. It joins all pairs, then all fours, at once. */
+static inline uint64_t value_of(uint64_t octet, unsigned count)
 {
-	int64_t sum = *value;
+	/* In two steps, since a shift by 64 is undefined. */
+	octet = (octet & EACH_BYTE(0xf)) << 4 * (8 - count) << 4 * (8 - count);
+	octet = (10 * octet + (octet >> 8)) & UINT64_C(0x00ff00ff00ff00ff);
+	octet = (100 * octet + (octet >> 16)) & UINT64_C(0x0000ffff0000ffff);
+	return (uint32_t)(10000 * octet + (octet >> 32));
+}
 
-	for (; most && *text >= '0' && *text <= '9'; most--)
-		sum = 10 * sum + (*text++ - '0');
-	*value = sum;
-	return text;
+/* Up to 15, which still fit with three decimals. A field's text has room to be read past its end.
+ */
+static inline const char *read_digits(const char *text, int64_t *value)
+{
+	static const uint32_t powers[] = { 1, 10, 100, 1000, 10000, 100000, 1000000, 10000000 };
+	uint64_t first = octet_at(text), marks = octet_mark_non_digits(first);
+
+	if (marks) {
+		*value = value_of(first, __builtin_ctzll(marks) / 8);
+		return text + __builtin_ctzll(marks) / 8;
+	}
+
+	uint64_t second = octet_at(text + 8);
+	unsigned count = __builtin_ctzll(octet_mark_non_digits(second) | UINT64_C(1) << 63) / 8;
+
+	*value = value_of(first, 8) * powers[count] + value_of(second, count);
+	return text + 8 + count;
 }
 
 /* Other tools rewrite 1000 as 1e3 or 1000.0. A long double holds every int64_t exactly. */
@@ -31,7 +49,7 @@ bool json_to_integer(const struct json_field *field, int64_t *value)
 	*value = 0;
 	if (field->type != JSON_NUMBER)
 		return false;
-	if (!*read_digits(field->text, MOST_PLAIN_DIGITS, value))
+	if (!*read_digits(field->text, value))
 		return true;
 
 	long double exact = strtold(field->text, NULL);
@@ -46,10 +64,13 @@ bool json_to_ns(const struct json_field *field, int64_t *ns)
 	if (field->type != JSON_NUMBER)
 		return false;
 
-	const char *point = read_digits(field->text, MOST_PLAIN_DIGITS, ns);
+	const char *point = read_digits(field->text, ns);
+	uint64_t decimals = octet_at(point + 1);
 
-	if (*point == '.' && read_digits(point + 1, 3, ns) == point + 4 && !point[4])
+	if (*point == '.' && !(octet_mark_non_digits(decimals) & 0xffffff) && !point[4]) {
+		*ns = 1000 * *ns + value_of(decimals, 3);
 		return true;
+	}
 
 	long double exact = 1000 * strtold(field->text, NULL);
 

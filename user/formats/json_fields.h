@@ -37,13 +37,19 @@ static inline const char *json_to_text(const struct json_field *field)
 bool json_to_integer(const struct json_field *field, int64_t *value);
 bool json_to_ns(const struct json_field *field, int64_t *ns);
 
+/* A key that json_line.c has met, as it stands in a line. */
+struct json_recent {
+	uint64_t words[2], masks[2];
+	size_t bytes; /* with its quotes and colon; 0 if this is unused */
+	bool in_args;
+	struct json_field *field; /* or NULL */
+	struct json_recent *next; /* the one that came after it last time, or NULL */
+};
+
 struct json_index {
 	struct table by_key;
 	VECTOR(struct json_field *) present;
-	struct json_recent {
-		uint64_t words[2];
-		struct json_field *field;
-	} recent[1 << JSON_RECENT_BITS]; /* keys that json_line.c has looked up */
+	struct json_recent line_start, recent[1 << JSON_RECENT_BITS];
 };
 
 /* Makes all of the fields absent. */
@@ -65,8 +71,9 @@ static inline void json_index_set(struct json_index *index, struct json_field *f
 /* For the next event. */
 static inline void json_index_clear(struct json_index *index)
 {
-	while (index->present.count)
-		index->present.items[--index->present.count]->type = JSON_ABSENT;
+	for (size_t i = 0; i < index->present.count; i++)
+		index->present.items[i]->type = JSON_ABSENT;
+	index->present.count = 0;
 }
 
 #endif

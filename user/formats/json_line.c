@@ -1,22 +1,12 @@
 #include "formats/json_line.h"
 
-#include <endian.h>
-
-#define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
-
-static uint64_t word_at(const char *at)
-{
-	uint64_t word;
-
-	memcpy(&word, at, sizeof(word));
-	return le64toh(word);
-}
+#include "util/octets.h"
 
 /* Up to the first quote, backslash or byte that is not printable ASCII. */
 static inline size_t plain_length(const char *text)
 {
 	for (size_t length = 0;; length += sizeof(uint64_t)) {
-		uint64_t word = word_at(text + length);
+		uint64_t word = octet_at(text + length);
 		/* A borrow or a carry can mark a wrong byte, but only after a right one. */
 		uint64_t marks = (word | (word + EACH_BYTE(1)) | (word - EACH_BYTE(' ')) |
 				  ((word ^ EACH_BYTE('"')) - EACH_BYTE(1)) |
@@ -31,8 +21,7 @@ static inline size_t plain_length(const char *text)
 static inline size_t digits_length(const char *text)
 {
 	for (size_t length = 0;; length += sizeof(uint64_t)) {
-		uint64_t word = word_at(text + length) ^ EACH_BYTE('0');
-		uint64_t marks = (word | (word + EACH_BYTE(0x80 - 10))) & EACH_BYTE(0x80);
+		uint64_t marks = octet_mark_non_digits(octet_at(text + length));
 
 		if (marks)
 			return length + __builtin_ctzll(marks) / 8;
@@ -54,47 +43,69 @@ static size_t number_length(const char *text)
 	return decimals ? whole + 1 + decimals : 0;
 }
 
-static uint64_t first_bytes(const char *text, size_t count)
+static uint64_t mask_of(size_t bytes)
 {
-	return count < 8 ? word_at(text) & ((UINT64_C(1) << 8 * count) - 1) : word_at(text);
+	return bytes < 8 ? (UINT64_C(1) << 8 * bytes) - 1 : UINT64_MAX;
 }
 
-static struct json_field *find(struct json_index *index, const char *name, size_t length,
-			       bool in_args)
+static inline bool is_key(const struct json_recent *recent, const char *key, bool in_args)
 {
-	if (length >= sizeof(index->recent[0].words))
-		return json_index_find(index, name, length, in_args ? JSON_IN_ARGS : JSON_IN_EVENT,
-				       0);
+	return !(((octet_at(key) & recent->masks[0]) ^ recent->words[0]) |
+		 ((octet_at(key + 8) & recent->masks[1]) ^ recent->words[1]) |
+		 (recent->in_args ^ in_args));
+}
 
-	uint64_t low = first_bytes(name, length);
-	uint64_t high = (length > 8 ? first_bytes(name + 8, length - 8) : 0) |
-			(uint64_t)(1 + in_args) << 56;
-	struct json_recent *recent = &index->recent[(low + high) * UINT64_C(0x9e3779b97f4a7c15) >>
-						    (64 - JSON_RECENT_BITS)];
+/* `key` is at its opening quote. Returns NULL unless it is plain, and a colon follows. */
+static __attribute__((noinline)) struct json_recent *read_key(struct json_index *index,
+							      const char *key, bool in_args)
+{
+	size_t length = *key == '"' ? plain_length(key + 1) : 0, bytes = length + strlen("\"\":");
 
-	if (recent->words[0] != low || recent->words[1] != high)
-		*recent = (struct json_recent){
-			{ low, high },
-			json_index_find(index, name, length, in_args ? JSON_IN_ARGS : JSON_IN_EVENT,
-					0)
-		};
-	return recent->field;
+	if (*key != '"' || memcmp(key + 1 + length, "\":", 2) != 0)
+		return NULL;
+
+	uint64_t masks[] = { mask_of(bytes), bytes > 8 ? mask_of(bytes - 8) : 0 };
+	uint64_t words[] = { octet_at(key) & masks[0], octet_at(key + 8) & masks[1] };
+	uint64_t hash = hash_more(words[0] + in_args, words[1]);
+	struct json_recent *recent = &index->recent[hash >> (64 - JSON_RECENT_BITS)];
+
+	if (recent->bytes && is_key(recent, key, in_args))
+		return recent;
+	*recent = (struct json_recent){
+		{ words[0], words[1] },
+		{ masks[0], masks[1] },
+		bytes,
+		in_args,
+		.field = json_index_find(index, key + 1, length,
+					 in_args ? JSON_IN_ARGS : JSON_IN_EVENT, 0),
+	};
+	/* Too long to be known by its first words, so it is made to match nothing. */
+	if (bytes > sizeof(words))
+		recent->masks[0] = 0;
+	return recent;
 }
 
 /* Returns what follows it, or NULL. */
 static const char *read_scalar(struct json_index *index, struct json_field *field, const char *at)
 {
-	bool is_string = *at == '"';
-	const char *text = at + is_string;
-	size_t length = is_string ? plain_length(text) : number_length(text);
-	enum json_type type = is_string ? JSON_STRING : JSON_NUMBER;
+	const char *text = at;
+	enum json_type type;
+	size_t length;
 
-	if (!is_string && !length && memcmp(at, "true", 4) == 0) {
+	if (*at == '"') {
+		type = JSON_STRING;
+		length = plain_length(++text);
+		if (text[length] != '"' || length >= JSON_TEXT_BYTES)
+			return NULL;
+		at = text + length + 1;
+	} else if ((length = number_length(text))) {
+		type = JSON_NUMBER;
+		if (length >= JSON_LINE_PADDING)
+			return NULL;
+		at += length;
+	} else if (memcmp(at, "true", 4) == 0) {
 		type = JSON_TRUE;
 		at += 4;
-	} else if (is_string ? text[length] == '"' && length < JSON_TEXT_BYTES
-			     : length && length < JSON_LINE_PADDING) {
-		at = text + length + is_string;
 	} else {
 		return NULL;
 	}
@@ -112,6 +123,7 @@ static const char *read_scalar(struct json_index *index, struct json_field *fiel
 
 size_t json_line_read(struct json_index *index, const char *line)
 {
+	struct json_recent *recent = &index->line_start;
 	const char *at = line;
 	bool in_args = false;
 
@@ -121,20 +133,23 @@ size_t json_line_read(struct json_index *index, const char *line)
 	do {
 		const char *key = at + 1;
 
-		if (*key != '"')
-			return 0;
+		/* Keys mostly come in the same order as in the line before. */
+		if (recent->next && is_key(recent->next, key, in_args)) {
+			recent = recent->next;
+		} else {
+			struct json_recent *next = read_key(index, key, in_args);
 
-		size_t length = plain_length(key + 1);
-
-		if (memcmp(key + 1 + length, "\":", 2) != 0)
-			return 0;
-		at = key + length + 3;
+			if (!next)
+				return 0;
+			recent = recent->next = next;
+		}
+		at = key + recent->bytes;
 		if (*at == '{' && !in_args && memcmp(key, "\"args\"", 6) == 0) {
 			in_args = true;
 			continue;
 		}
 
-		struct json_field *field = find(index, key + 1, length, in_args);
+		struct json_field *field = recent->field;
 
 		at = read_scalar(index, field, at);
 		if (!at || *at == '{')

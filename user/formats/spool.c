@@ -10,13 +10,16 @@
 
 #include "util/parallel.h"
 
-enum { BUFFER_BYTES = 64 << 10 };
+/* The stream's buffer stays in the cache. A block is large, as each costs a wakeup and a write. */
+enum { BUFFER_BYTES = 16 << 10, BLOCK_BYTES = 256 << 10, MOST_SPARE_BLOCKS = 16 };
 
 struct block {
-	STAILQ_ENTRY(block) link;
+	TAILQ_ENTRY(block) link;
 	size_t length;
-	char bytes[];
+	char bytes[BLOCK_BYTES];
 };
+
+TAILQ_HEAD(blocks, block);
 
 struct spool {
 	int fd;
@@ -24,24 +27,60 @@ struct spool {
 	pthread_t thread;
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
-	STAILQ_HEAD(, block) queue;
+	struct blocks queue;
+	struct blocks spares; /* freed ones would come back as new pages */
+	size_t spare_count;
 	struct spool_state state;
 	bool closing;
 	char buffer[BUFFER_BYTES];
 };
 
+static struct block *block_with_room(struct spool *spool)
+{
+	struct block *block = TAILQ_LAST(&spool->queue, blocks);
+
+	if (block && block->length < BLOCK_BYTES)
+		return block;
+	block = TAILQ_FIRST(&spool->spares);
+	if (block) {
+		TAILQ_REMOVE(&spool->spares, block, link);
+		spool->spare_count--;
+	} else {
+		block = must(malloc(sizeof(*block)));
+	}
+	block->length = 0;
+	TAILQ_INSERT_TAIL(&spool->queue, block, link);
+	return block;
+}
+
+static void retire(struct spool *spool, struct block *block)
+{
+	if (spool->spare_count == MOST_SPARE_BLOCKS) {
+		free(block);
+		return;
+	}
+	TAILQ_INSERT_HEAD(&spool->spares, block, link);
+	spool->spare_count++;
+}
+
 static ssize_t enqueue(void *context, const char *bytes, size_t length)
 {
 	struct spool *spool = context;
-	struct block *block = must(malloc(sizeof(*block) + length));
+	bool is_due = length < BUFFER_BYTES; /* the stream was flushed */
 
-	block->length = length;
-	memcpy(block->bytes, bytes, length);
 	pthread_mutex_lock(&spool->lock);
-	STAILQ_INSERT_TAIL(&spool->queue, block, link);
+	for (size_t done = 0, part; done < length; done += part) {
+		struct block *block = block_with_room(spool);
+
+		part = MIN(length - done, BLOCK_BYTES - block->length);
+		memcpy(block->bytes + block->length, bytes + done, part);
+		block->length += part;
+		is_due |= block->length == BLOCK_BYTES;
+	}
 	spool->state.accepted += length;
-	pthread_cond_broadcast(&spool->changed);
 	pthread_mutex_unlock(&spool->lock);
+	if (is_due)
+		pthread_cond_broadcast(&spool->changed);
 	return length;
 }
 
@@ -68,20 +107,20 @@ static void *write_blocks(void *context)
 
 	pthread_mutex_lock(&spool->lock);
 	while (!spool->closing) {
-		struct block *block = STAILQ_FIRST(&spool->queue);
+		struct block *block = TAILQ_FIRST(&spool->queue);
 		int failure = spool->state.failure;
 
 		if (!block) {
 			pthread_cond_wait(&spool->changed, &spool->lock);
 			continue;
 		}
-		STAILQ_REMOVE_HEAD(&spool->queue, link);
+		TAILQ_REMOVE(&spool->queue, block, link);
 		pthread_mutex_unlock(&spool->lock);
 		failure = failure ?: write_all(spool->fd, block);
 		pthread_mutex_lock(&spool->lock);
 		spool->state.failure = failure;
 		spool->state.written += block->length;
-		free(block);
+		retire(spool, block);
 		pthread_cond_broadcast(&spool->changed);
 	}
 	pthread_mutex_unlock(&spool->lock);
@@ -97,7 +136,8 @@ struct spool *spool_new(int fd)
 	setvbuf(spool->stream, spool->buffer, _IOFBF, sizeof(spool->buffer));
 	pthread_mutex_init(&spool->lock, NULL);
 	pthread_cond_init(&spool->changed, NULL);
-	STAILQ_INIT(&spool->queue);
+	TAILQ_INIT(&spool->queue);
+	TAILQ_INIT(&spool->spares);
 	return must(parallel_start(&spool->thread, write_blocks, spool) ? spool : NULL);
 }
 
@@ -119,6 +159,8 @@ struct spool_state spool_flush(struct spool *spool, int timeout_ms)
 
 	fflush(spool->stream);
 	pthread_mutex_lock(&spool->lock);
+	if (!TAILQ_EMPTY(&spool->queue))
+		pthread_cond_broadcast(&spool->changed);
 	while (timeout_ms && spool->state.written < spool->state.accepted &&
 	       !pthread_cond_clockwait(&spool->changed, &spool->lock, CLOCK_MONOTONIC, &until))
 		;
@@ -141,5 +183,9 @@ void spool_free(struct spool *spool)
 	pthread_cond_broadcast(&spool->changed);
 	pthread_mutex_unlock(&spool->lock);
 	pthread_join(spool->thread, NULL);
+	for (struct block *block = TAILQ_FIRST(&spool->spares), *next; block; block = next) {
+		next = TAILQ_NEXT(block, link);
+		free(block);
+	}
 	free(spool);
 }

@@ -138,11 +138,12 @@ static uint64_t get_hex(struct reader *reader, enum field index)
 	return reject(reader, &reader->fields[index], "a hex string such as \"0x1f\"");
 }
 
-static const char *get_word(struct reader *reader, enum field index)
+static inline const char *get_word(struct reader *reader, enum field index)
 {
 	const char *word = text_of(reader, index);
+	size_t length = *word ? text_word_length(word) : 0;
 
-	if (*word && strlen(word) < WORD_BYTES && text_is_word(word))
+	if (length && length < WORD_BYTES && !word[length])
 		return word;
 	if (has(reader, index))
 		reject(reader, &reader->fields[index], "a short word");
@@ -191,7 +192,7 @@ static size_t index_of(const char *name, const char *const *names, size_t count)
 {
 	size_t index = 0;
 
-	while (index < count && strcmp(names[index], name) != 0)
+	while (index < count && (*names[index] != *name || strcmp(names[index], name) != 0))
 		index++;
 	return index;
 }
@@ -219,6 +220,17 @@ static int64_t get_span_number(struct reader *reader, enum span_number number)
 	}
 }
 
+/* A bit for each of these fields. A branch for each would often be mispredicted. */
+static inline uint64_t those_present(const struct reader *reader, enum field first, size_t count)
+{
+	uint64_t bits = 0;
+
+#pragma GCC unroll 64
+	for (size_t i = 1; i <= count; i++)
+		bits = 2 * bits + has(reader, first + count - i);
+	return bits;
+}
+
 static void read_span(struct reader *reader)
 {
 	struct span span = {
@@ -237,11 +249,16 @@ static void read_span(struct reader *reader)
 	span.start_ns = get_time_ns(reader, TIME);
 	span.end_ns = span.start_ns + get_time_ns(reader, DURATION);
 	span.shape = has(reader, SHAPE) ? text_of(reader, SHAPE) : NULL;
-	for (size_t flag = 0; flag < SPAN_FLAGS; flag++)
+	for (uint64_t left = those_present(reader, FLAGS, SPAN_FLAGS); left; left &= left - 1) {
+		size_t flag = __builtin_ctzll(left);
+
 		*((bool *)&span + flag_keys[flag].offset) = get_flag(reader, FLAGS + flag);
-	for (enum span_number number = 0; number < SPAN_NUMBERS; number++)
-		if (has(reader, NUMBERS + number))
-			span_set(&span, number, get_span_number(reader, number));
+	}
+	for (uint64_t left = those_present(reader, NUMBERS, SPAN_NUMBERS); left; left &= left - 1) {
+		enum span_number number = __builtin_ctzll(left);
+
+		span_set(&span, number, get_span_number(reader, number));
+	}
 	for (enum span_word word = 0; word < SPAN_WORDS; word++)
 		span.words[word] = get_word(reader, WORDS + word);
 	deliver(reader, (struct event){ EVENT_SPAN, .span = &span });

@@ -1,10 +1,12 @@
 #include "formats/trace_writer.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "formats/trace_schema.h"
+#include "util/octets.h"
 #include "util/version.h"
 
 /* Room for a span with every key, each at its longest. */
@@ -13,8 +15,39 @@ enum {
 	LINE_BYTES = 512 + 2 * (NAME_BYTES + SHAPE_BYTES) + 48 * (SPAN_NUMBERS + SPAN_WORDS)
 };
 
+/* Text of a span's line, padded because a copy of a fixed size needs no call. */
+struct piece {
+	char text[31];
+	uint8_t length;
+};
+
+static struct {
+	struct piece categories[SPAN_CATEGORIES];
+	struct piece numbers[SPAN_NUMBERS], words[SPAN_WORDS], flags[SPAN_FLAGS];
+} pieces;
+
+static void quote(struct piece *piece, const char *name, const char *after)
+{
+	piece->length = snprintf(piece->text, sizeof(piece->text), "\"%s\"%s", name, after);
+	assert(piece->length < sizeof(piece->text));
+}
+
+static void make_pieces(void)
+{
+	for (size_t i = 0; i < SPAN_CATEGORIES; i++)
+		quote(&pieces.categories[i], category_names[i], "");
+	for (size_t i = 0; i < SPAN_NUMBERS; i++)
+		quote(&pieces.numbers[i], number_keys[i].name, ":");
+	for (size_t i = 0; i < SPAN_WORDS; i++)
+		quote(&pieces.words[i], word_keys[i], ":");
+	for (size_t i = 0; i < SPAN_FLAGS; i++)
+		quote(&pieces.flags[i], flag_keys[i].name, ":true,");
+}
+
 struct trace_writer trace_writer_new(FILE *out)
 {
+	if (!pieces.categories->length)
+		make_pieces();
 	return (struct trace_writer){ .out = out, .preamble = out, .lanes = lanes_new() };
 }
 
@@ -353,81 +386,138 @@ void trace_write_profile(const struct trace_writer *writer, uint32_t process, ui
 
 /*
  * Spans are nearly all of a trace and must be written as fast as the job makes them, so they
- * bypass yajl and printf. Each of these returns the end of what it wrote.
+ * bypass yajl and printf. Each of these returns the end of what it wrote, and may have spoilt
+ * some bytes after that.
  */
+
+#define PUT(at, literal) ((char *)mempcpy(at, literal, sizeof(literal) - 1))
+
+/* One in each byte, the first in the lowest. It splits all the halves, then all the pairs, at once.
+ */
+static inline uint64_t eight_digits(uint32_t value)
+{
+	uint64_t fours = value / 10000 | (uint64_t)(value % 10000) << 32;
+	uint64_t hundreds = fours * 10486 >> 20 & UINT64_C(0x0000007f0000007f);
+	uint64_t pairs = hundreds | (fours - 100 * hundreds) << 16;
+	uint64_t tens = pairs * 103 >> 10 & UINT64_C(0x000f000f000f000f);
+
+	return tens | (pairs - 10 * tens) << 8;
+}
+
+enum { NINE_DIGITS = 100000000 };
+
+static char *put_digits(char *at, uint64_t value)
+{
+	if (value >= NINE_DIGITS)
+		return octet_put(put_digits(at, value / NINE_DIGITS),
+				 eight_digits(value % NINE_DIGITS) + EACH_BYTE('0'), 8);
+
+	uint64_t digits = eight_digits(value);
+	unsigned zeros = __builtin_ctzll(digits | UINT64_C(1) << 56) / 8;
+
+	return octet_put(at, (digits + EACH_BYTE('0')) >> 8 * zeros, 8 - zeros);
+}
+
+static inline char *put_integer(char *at, int64_t value)
+{
+	if ((uint64_t)value < 10) {
+		*at = '0' + value;
+		return at + 1;
+	}
+	*at = '-';
+	return value < 0 ? put_digits(at + 1, -(uint64_t)value) : put_digits(at, value);
+}
 
 char *trace_put_integer(char *at, int64_t value)
 {
-	uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
-	char digits[20], *first = digits + sizeof(digits);
-
-	if (value < 0)
-		*at++ = '-';
-	do
-		*--first = '0' + rest % 10;
-	while (rest /= 10);
-	return mempcpy(at, first, digits + sizeof(digits) - first);
+	return put_integer(at, value);
 }
 
 char *trace_put_time(char *at, int64_t ns)
 {
-	ns = MAX(ns, 0);
-	at = trace_put_integer(at, ns / 1000);
-	trace_put_integer(at, 1000 + ns % 1000);
-	*at = '.';
+	uint64_t whole = (uint64_t)MAX(ns, 0) / 1000;
+	unsigned thousandths = MAX(ns, 0) - 1000 * whole;
+
+	at = put_integer(at, whole);
+	at[0] = '.';
+	at[1] = '0' + thousandths / 100;
+	at[2] = '0' + thousandths / 10 % 10;
+	at[3] = '0' + thousandths % 10;
 	return at + 4;
 }
 
-static char *put_hex_string(char *at, uint64_t value, int least_digits)
+/* The last `count` of its eight digits. */
+static inline char *put_hex(char *at, uint32_t value, int count)
+{
+	uint64_t digits = value >> 16 | (uint64_t)(value & 0xffff) << 32;
+
+	digits = (digits >> 8 | digits << 16) & UINT64_C(0x00ff00ff00ff00ff);
+	digits = (digits >> 4 | digits << 8) & EACH_BYTE(0xf);
+
+	uint64_t letters = (digits + EACH_BYTE(6)) >> 4 & EACH_BYTE(1);
+
+	digits += EACH_BYTE('0') + letters * ('a' - '0' - 10);
+	return octet_put(at, digits >> 8 * (8 - count), count);
+}
+
+static inline char *put_hex_string(char *at, uint64_t value, int least_digits)
 {
 	int digits = MAX(least_digits, 16 - __builtin_clzll(value | 1) / 4);
 
-	at = stpcpy(at, "\"0x");
-	while (digits--)
-		*at++ = "0123456789abcdef"[value >> 4 * digits & 0xf];
-	return stpcpy(at, "\"");
+	at = PUT(at, "\"0x");
+	if (digits > 8)
+		at = put_hex(at, value >> 32, digits - 8);
+	return PUT(put_hex(at, value, MIN(digits, 8)), "\"");
 }
 
 /* The model's text has no control characters. */
-static char *put_string(char *at, const char *text, size_t most)
+static inline char *put_string(char *at, const char *text, size_t most)
 {
 	*at++ = '"';
-	for (; *text && most; most--) {
-		if (*text == '"' || *text == '\\')
-			*at++ = '\\';
-		*at++ = *text++;
+	for (size_t i = 0; i < most; i++) {
+		unsigned char byte = text[i];
+
+		/* Most bytes are small letters, and take just this test. */
+		if (byte <= '\\') {
+			if (!byte)
+				break;
+			if (byte == '"' || byte == '\\')
+				*at++ = '\\';
+		}
+		*at++ = byte;
 	}
-	return stpcpy(at, "\"");
+	return PUT(at, "\"");
 }
 
-static char *put_key(char *at, const char *key)
+static char *put_piece(char *at, const struct piece *piece)
 {
-	return stpcpy(stpcpy(stpcpy(at, "\""), key), "\":");
+	return (char *)memcpy(at, piece, sizeof(*piece)) + piece->length;
 }
 
 static char *put_arguments(char *at, const struct span *span)
 {
 	for (uint32_t left = span->known; left; left &= left - 1) {
-		const struct number_key *key = &number_keys[__builtin_ctz(left)];
-		int64_t value = span->numbers[__builtin_ctz(left)];
+		size_t number = __builtin_ctz(left);
+		enum encoding encoding = number_keys[number].encoding;
+		int64_t value = span->numbers[number];
 
-		at = put_key(at, key->name);
-		at = key->encoding == AS_INTEGER      ? trace_put_integer(at, value)
-		     : key->encoding == AS_HEX_STRING ? put_hex_string(at, value, 16)
-						      : trace_put_time(at, value);
+		at = put_piece(at, &pieces.numbers[number]);
+		at = encoding == AS_INTEGER	 ? put_integer(at, value)
+		     : encoding == AS_HEX_STRING ? put_hex_string(at, value, 16)
+						 : trace_put_time(at, value);
 		*at++ = ',';
 	}
 	for (size_t word = 0; word < SPAN_WORDS; word++)
 		if (span->words[word]) {
-			at = put_string(put_key(at, word_keys[word]), span->words[word],
+			at = put_string(put_piece(at, &pieces.words[word]), span->words[word],
 					WORD_BYTES);
 			*at++ = ',';
 		}
-	for (const struct flag_key *key = flag_keys; key < flag_keys + SPAN_FLAGS; key++)
-		if (*((const bool *)span + key->offset))
-			at = stpcpy(put_key(at, key->name), "true,");
+	for (size_t flag = 0; flag < SPAN_FLAGS; flag++)
+		if (*((const bool *)span + flag_keys[flag].offset))
+			at = put_piece(at, &pieces.flags[flag]);
 	if (span->shape)
-		at = stpcpy(put_string(put_key(at, "shape"), span->shape, SHAPE_BYTES), ",");
+		at = PUT(put_string(PUT(at, "\"shape\":"), span->shape, SHAPE_BYTES), ",");
 	/* Every span has an id, so there is a last comma to drop. */
 	return at - 1;
 }
@@ -438,10 +528,10 @@ static char *put_flow(char *at, const struct span *span)
 	if (!span->place.has_arrow)
 		return at;
 	if (span->category == SPAN_API)
-		return put_hex_string(stpcpy(at, ",\"flow_out\":true,\"bind_id\":"),
+		return put_hex_string(PUT(at, ",\"flow_out\":true,\"bind_id\":"),
 				      span->numbers[SPAN_ID], 1);
 	if (span_has(span, SPAN_CALL))
-		return put_hex_string(stpcpy(at, ",\"flow_in\":true,\"bind_id\":"),
+		return put_hex_string(PUT(at, ",\"flow_in\":true,\"bind_id\":"),
 				      span->numbers[SPAN_CALL], 1);
 	return at;
 }
@@ -453,15 +543,15 @@ static void write_span(struct trace_writer *writer, const struct span *span)
 
 	if (*lane_name)
 		write_label(writer, "thread", span->process, tid, lane_name);
-	at = stpcpy(stpcpy(at, "{\"ph\":\"X\",\"cat\":\""), category_names[span->category]);
-	at = put_string(stpcpy(at, "\",\"name\":"), span->name, NAME_BYTES);
-	at = trace_put_integer(stpcpy(at, ",\"pid\":"), span->process);
-	at = trace_put_integer(stpcpy(at, ",\"tid\":"), tid);
-	at = trace_put_time(stpcpy(at, ",\"ts\":"), span->start_ns);
-	at = trace_put_time(stpcpy(at, ",\"dur\":"), span->end_ns - span->start_ns);
+	at = put_piece(PUT(at, "{\"ph\":\"X\",\"cat\":"), &pieces.categories[span->category]);
+	at = put_string(PUT(at, ",\"name\":"), span->name, NAME_BYTES);
+	at = put_integer(PUT(at, ",\"pid\":"), span->process);
+	at = put_integer(PUT(at, ",\"tid\":"), tid);
+	at = trace_put_time(PUT(at, ",\"ts\":"), span->start_ns);
+	at = trace_put_time(PUT(at, ",\"dur\":"), span->end_ns - span->start_ns);
 	at = put_flow(at, span);
-	at = put_arguments(stpcpy(at, ",\"args\":{"), span);
-	at = stpcpy(at, "}},\n");
+	at = put_arguments(PUT(at, ",\"args\":{"), span);
+	at = PUT(at, "}},\n");
 	fwrite_unlocked(line, 1, at - line, writer->out);
 	writer->spans++;
 	writer->latest_ns = MAX(writer->latest_ns, span->end_ns);

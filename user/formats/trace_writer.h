@@ -34,7 +34,7 @@ void trace_write_profile(const struct trace_writer *writer, uint32_t process, ui
 
 enum { TRACE_NUMBER_BYTES = 24 };
 
-/* These are faster than printf. They write no NUL, and return the end of what they wrote. */
+/* Faster than printf. Each needs that much room, writes no NUL, and returns the number's end. */
 char *trace_put_integer(char *at, int64_t value);
 char *trace_put_time(char *at, int64_t ns);
 

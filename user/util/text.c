@@ -1,6 +1,5 @@
 #include "util/text.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,24 +55,38 @@ char *text_format(const char *format, ...)
 	return text;
 }
 
+/* strtoull() would be a twentieth of the time of reading a trace. */
 bool text_to_hex(const char *text, uint64_t *value)
 {
-	if (strncmp(text, "0x", 2) != 0)
-		return false;
-
+	static const uint8_t plus_one[256] = {
+		['0'] = 1, 2,  3,  4,  5,  6,	       7,  8,  9,  10, ['A'] = 11,
+		12,	   13, 14, 15, 16, ['a'] = 11, 12, 13, 14, 15, 16
+	};
+	uint64_t sum = 0;
 	size_t digits = 0;
 
-	/* strtoull() would be a twentieth of the time of reading a trace. */
-	*value = 0;
-	for (text += 2; isxdigit((unsigned char)*text); text++, digits++)
-		*value = *value << 4 | (*text <= '9' ? *text - '0' : (*text | ' ') - 'a' + 10);
-	return digits && digits <= 16 && !*text;
+	if (strncmp(text, "0x", 2) != 0)
+		return false;
+	text += 2;
+	for (unsigned digit; (digit = plus_one[(uint8_t)text[digits]]); digits++)
+		sum = 16 * sum + digit - 1;
+	*value = sum;
+	return digits && digits <= 16 && !text[digits];
+}
+
+size_t text_word_length(const char *text)
+{
+	static const bool belongs[256] = {
+		['0' ... '9'] = true, ['A' ... 'Z'] = true, ['_'] = true, ['a' ... 'z'] = true
+	};
+	size_t length = 0;
+
+	while (belongs[(uint8_t)text[length]])
+		length++;
+	return length;
 }
 
 bool text_is_word(const char *text)
 {
-	for (; *text; text++)
-		if (!isalnum((unsigned char)*text) && *text != '_')
-			return false;
-	return true;
+	return !text[text_word_length(text)];
 }

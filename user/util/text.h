@@ -25,4 +25,7 @@ bool text_to_hex(const char *text, uint64_t *value);
 /* Whether it has only ASCII letters, digits and underscores, and so is safe in any format. */
 bool text_is_word(const char *text);
 
+/* How many such bytes it starts with. */
+size_t text_word_length(const char *text);
+
 #endif
