@@ -43,7 +43,8 @@ static struct mpi_call *new_call(struct mpi_decoder *decoder)
 	struct mpi_call *call = decoder->spare ?: NEW(struct mpi_call);
 
 	decoder->spare = NULL;
-	call->frame.inner = call->frame.overtaken = false;
+	memset((char *)&call->frame + sizeof(struct span), 0,
+	       sizeof(call->frame) - sizeof(struct span));
 	for (size_t i = 0; i < MPI_ARRAYS; i++)
 		call->arrays[i].count = 0;
 	call->claimed.count = 0;
