@@ -95,7 +95,8 @@ def test_the_manual_names_the_rank_that_hangs(cluster, heading, culprit):
     assert job == other + 1
     cluster.wait_for(output, "iteration 2")
 
-    _, diagnosis, traces = cluster.follow_manual(heading, job)
+    srun, diagnosis, traces = cluster.follow_manual(heading, job)
+    assert "permission" not in srun.stderr, "it took a process of Slurm's own for the job's"
     hosts = ["node1", "node1", "node2", "node2"]
     assert processes_in(traces) == [(host, rank, job) for rank, host in enumerate(hosts)]
     assert diagnosis.returncode == 3
@@ -156,3 +157,13 @@ def test_an_environment_labels_a_process_but_does_not_select_it(lab, newest_nccl
 
     assert commbpf("status", "-p", job.pid, "-o", path).returncode == 0
     assert [process["slurm_job"] for process in Trace(path).processes.values()] == [4000000081] * 2
+
+
+@pytest.mark.skipif(not kernel.has_own_pid_namespace(), reason="it looks at every process")
+@pytest.mark.parametrize(
+    ("prefix", "message"), [([], "no supported library in those"), (AS_USER, "has no process")]
+)
+def test_only_root_can_be_a_slurmstepd(lab, prefix, message):
+    script = 'exec -a "slurmstepd: [4000000082.0]" sh -c "sh -c \\"$0\\"; exit"'
+    lab.start(Process, [*prefix, "bash", "-c", script, "echo up; read line"]).wait_for("^up$")
+    assert message in commbpf("status", "--slurm-job", 4000000082).stderr

@@ -61,11 +61,14 @@ struct slurm_step slurm_parse_cgroups(FILE *cgroups)
 /* Has no job unless the process is a slurmstepd. Anyone can take its title, but not its user. */
 static struct slurm_step step_managed_by(const struct process *process)
 {
+	if (process_user(process) != 0)
+		return (struct slurm_step){ 0 };
+
 	char *title = process_command(process);
 	struct slurm_step step = slurm_parse_title(title);
 
 	free(title);
-	return step.job && process_user(process) == 0 ? step : (struct slurm_step){ 0 };
+	return step;
 }
 
 static struct slurm_step step_by_descent(const struct process *process)
