@@ -16,9 +16,9 @@ USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -pthread -Iuser -Iinclude -isystem $(BUIL
 BPF_FLAGS  := -target bpf -O2 -g $(WARNINGS) -Iinclude -Ivmlinux -DVMLINUX_H='"$(ARCH).h"' \
 	      -idirafter /usr/include/$(ARCH)-linux-gnu
 # libsupc++ has the demangler.
-LIBRARIES  := -lbpf -ldw -lelf -lZydis -lyajl -lsupc++ -lz -lm
+LIBRARIES  := -lbpf -ldw -lelf -lZydis -lyajl -lmicrohttpd -lncursesw -ltinfo -lsupc++ -lz -lm
 # Debian's libdw.a needs the two decompressors.
-STATIC_LIBRARIES := -lbpf -ldw -lelf -lyajl_s -lsupc++ -lz -llzma -lbz2 -lm
+STATIC_LIBRARIES := -lbpf -ldw -lelf -lyajl_s -lncursesw -ltinfo -lsupc++ -lz -llzma -lbz2 -lm
 # Where the kernel randomises addresses most, clang 14's ASan crashes some starts of a PIE.
 SANITIZED := BUILD=$(BUILD)/sanitized CC=$(CLANG) LDFLAGS=-no-pie CPPFLAGS=-DSANITIZED \
 	     CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
@@ -54,8 +54,8 @@ $(BUILD)/commbpf: $(USER_OBJECTS)
 
 $(BUILD)/static/commbpf: $(USER_OBJECTS)
 	@mkdir -p $(@D)
-	zydis=$$(scripts/fetch-zydis) && \
-		$(CC) $(CFLAGS) $(LDFLAGS) -static -pthread -o $@ $^ "$$zydis" $(STATIC_LIBRARIES)
+	zydis=$$(scripts/fetch-zydis) && httpd=$$(scripts/fetch-microhttpd) && \
+		$(CC) $(CFLAGS) $(LDFLAGS) -static -pthread -o $@ $^ "$$zydis" "$$httpd" $(STATIC_LIBRARIES)
 
 $(BUILD)/%.o: %.c | $(SKELETONS)
 	@mkdir -p $(@D)

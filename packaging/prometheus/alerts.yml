@@ -7,7 +7,7 @@ groups:
       - alert: CommbpfHang
         expr: |
           commbpf_suspect{kind=~"hang|deadlock|exited"}
-            or ignoring (pid, rank)
+            or ignoring (pid, rank, job_pod)
           commbpf_findings{kind=~"hang|deadlock|exited"}
         for: 2m
         labels:

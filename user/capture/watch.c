@@ -206,7 +206,7 @@ static void read_libraries(struct watch *watch, const struct process *process)
 			vector_push(&sets, { &file->build->landmarks, file->code_base });
 
 	struct shared_stacks shared = { .request = { process, sets.items, sets.count,
-						     watch->may_pause } };
+						     watch->may_pause, watch->may_sample } };
 
 	watch->is_denied = !may_read(watch);
 	/* A data loader's worker has its parent's communicators, as they were at the fork. */
@@ -248,6 +248,7 @@ void watch_read(void *argument)
 	struct process process;
 
 	watch->read_ns = clock_ns(CLOCK_MONOTONIC);
+	watch->first_ns = watch->first_ns ?: watch->read_ns;
 	if (process_open(&process, watch->pid)) {
 		if (is_the_same(watch, process_stat(&process)))
 			read_libraries(watch, &process);
@@ -257,6 +258,40 @@ void watch_read(void *argument)
 	watch->phase = stat.stopped ? PHASE_STOPPED : PHASE_RUNNING;
 	if (!is_the_same(watch, stat))
 		note_exit(watch);
+}
+
+static void recall(bool *happened, int64_t *last_ns, int64_t now_ns, int64_t horizon_ns)
+{
+	*last_ns = *happened ? now_ns : *last_ns;
+	*happened = *last_ns > MAX(horizon_ns, 0);
+}
+
+void watch_read_recent(struct watch *watch, int64_t memory_ns)
+{
+	vector_for_each(&watch->libraries, watched)
+		watched->moved = watched->has_polled = watched->ran_unseen = false;
+	watch_read(&watch);
+
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC), horizon_ns = watch->read_ns - memory_ns;
+
+	vector_for_each(&watch->libraries, watched) {
+		if (watched->since_ns &&
+		    (watched->moved || watched->has_polled || watched->ran_unseen))
+			watched->since_ns = now_ns;
+		recall(&watched->moved, &watched->moved_ns, now_ns, horizon_ns);
+		recall(&watched->has_polled, &watched->polled_ns, now_ns, horizon_ns);
+		recall(&watched->ran_unseen, &watched->ran_unseen_ns, now_ns, horizon_ns);
+	}
+}
+
+int64_t watch_quiet_since_ns(const struct watch *watch)
+{
+	int64_t since_ns = watch->first_ns;
+
+	vector_for_each(&watch->libraries, watched)
+		if (!watched->moved)
+			since_ns = MAX(since_ns, watched->moved_ns);
+	return since_ns;
 }
 
 bool watch_is_searching(const struct watch *watch)

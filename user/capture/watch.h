@@ -19,6 +19,9 @@ struct watched_library {
 	bool moved, has_polled; /* at any reading */
 	bool ran_unseen;  /* it can have made calls between two readings, with nothing to show */
 	int64_t since_ns; /* the end of the first that was not searching; 0 before that */
+
+	/* For watch_read_recent(): the end of the last reading that set each of those, or 0. */
+	int64_t moved_ns, polled_ns, ran_unseen_ns;
 };
 
 struct watch {
@@ -31,11 +34,11 @@ struct watch {
 
 	const char *phase;
 	bool is_denied;
-	bool is_dormant; /* a fork with no thread in any library */
-	int64_t read_ns; /* the start of the latest reading */
+	bool is_dormant;	   /* a fork with no thread in any library */
+	int64_t first_ns, read_ns; /* the starts of the first reading and of the latest */
 
 	/* For the next reading. */
-	bool may_pause;
+	bool may_pause, may_sample;
 	int64_t search_ns;
 };
 
@@ -46,6 +49,12 @@ void watch_add(struct watch *watch, const struct library_use *use);
 
 /* Takes a pointer to a pointer to the watch, and can run on any thread. */
 void watch_read(void *argument);
+
+/* The same for a watch with no end, which forgets the movement that is older than `memory_ns`. */
+void watch_read_recent(struct watch *watch, int64_t memory_ns);
+
+/* Of such a watch: since when it has been read, with no movement that it has forgotten. */
+int64_t watch_quiet_since_ns(const struct watch *watch);
 
 bool watch_is_searching(const struct watch *watch);
 

@@ -17,7 +17,9 @@ int export_command(int argc, char **argv);
 int merge_command(int argc, char **argv);
 int plugin_command(int argc, char **argv);
 int report_command(int argc, char **argv);
+int serve_command(int argc, char **argv);
 int status_command(int argc, char **argv);
+int top_command(int argc, char **argv);
 
 /* A child parser for --from, --until and --comm. Its input is a `struct selection`. */
 extern const struct argp selection_parser;

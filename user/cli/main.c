@@ -14,6 +14,7 @@ static const struct command {
 	{ "doctor", doctor_command },	  { "export", export_command },
 	{ "merge", merge_command },	  { "report", report_command },
 	{ "status", status_command },	  { "plugin", plugin_command },
+	{ "serve", serve_command },	  { "top", top_command },
 };
 
 int main(int argc, char **argv)

@@ -1,0 +1,11 @@
+/* What a round of readings shows: hangs, and what each process has under way. */
+#ifndef LIVE_STANDING_H
+#define LIVE_STANDING_H
+
+#include "capture/rounds.h"
+#include "live/notices.h"
+
+/* Replaces the notices, and the `oldest` of every library of the roster. */
+void standing_take(const struct rounds *rounds, struct roster *roster, notice_list *notices);
+
+#endif
