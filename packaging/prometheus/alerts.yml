@@ -6,9 +6,9 @@ groups:
       # Raise `for` above the longest time that your jobs' ranks wait for a checkpoint.
       - alert: CommbpfHang
         expr: |
-          commbpf_suspect{kind=~"hang|deadlock|exited"}
+          commbpf_suspect{kind=~"hang|deadlock|exited|mismatch"}
             or ignoring (pid, rank, job_pod)
-          commbpf_findings{kind=~"hang|deadlock|exited"}
+          commbpf_findings{kind=~"hang|deadlock|exited|mismatch"}
         for: 2m
         labels:
           severity: critical

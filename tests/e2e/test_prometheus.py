@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import time
 
 import pytest
 from harness import ROOT
@@ -29,10 +30,10 @@ def test_the_rules_on_made_up_series(save):
         'commbpf_suspect{instance="d",kind="straggler",pid="8"}': "1x10",
     }
 
-    def firing(time, *alerts):
+    def firing(moment, *alerts):
         expression = 'sum by (alertname, instance, pid) (ALERTS{alertstate="firing"})'
         samples = [{"labels": f"{{{alert}}}", "value": 1} for alert in alerts]
-        return {"expr": expression, "eval_time": time, "exp_samples": samples}
+        return {"expr": expression, "eval_time": moment, "exp_samples": samples}
 
     hangs = ['alertname="CommbpfHang",instance="a",pid="7"', 'alertname="CommbpfHang",instance="b"']
     straggler = 'alertname="CommbpfStraggler",instance="d",pid="8"'
@@ -72,6 +73,10 @@ def test_the_hang_alert_with_every_default(lab, newest_nccl):
     check_hang_alert(lab, newest_nccl, RULES.read_text())
 
 
+def values_of(result):
+    return [float(sample["value"][1]) for sample in result]
+
+
 def queries_of(dashboard):
     values = {"$instance": ".*", "$job_id": ".*", "$__rate_interval": "10s"}
     for panel in dashboard["panels"]:
@@ -90,9 +95,6 @@ def test_the_straggler_alert_and_the_dashboard(lab, newest_nccl):
     assert alert["labels"]["alertname"] == "CommbpfStraggler"
     assert alert["annotations"]["summary"] == summary
 
-    def values_of(result):
-        return [float(sample["value"][1]) for sample in result]
-
     dashboard, shown = json.loads(DASHBOARD.read_text()), {}
     for title, query in queries_of(dashboard):
         result = prometheus.query(query, lambda found: found and min(values_of(found)) >= 0)
@@ -107,3 +109,20 @@ def test_the_straggler_alert_and_the_dashboard(lab, newest_nccl):
         series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         match = {"match[]": series.replace("$instance", ".*")}
         assert len(prometheus.ask(f"label/{label}/values", **match)) == 1
+
+
+@pytest.mark.soak
+def test_the_documented_query_gives_the_true_rate_under_a_budget(lab, newest_nccl):
+    job = lab.job(newest_nccl, "--size 1K --count 4 --iters 0 --pause-ms 2").release()
+    prometheus = start_prometheus(lab, serve(lab, "--all", "--budget", "0.5%"), "groups: []")
+    query = re.search(r"^    rate\(.*\n.*", (ROOT / "docs/live.md").read_text(), re.M)[0]
+    prometheus.query("commbpf_observed_calls_total")
+    before = job.iterations
+    time.sleep(60)
+    truth = 4 * (job.iterations - before) / 60
+
+    rates = values_of(prometheus.query(query.replace("5m", "1m")))
+    shares = values_of(prometheus.query("rate(commbpf_observed_seconds_total[1m])"))
+    print(f"{truth:.0f} calls a second; estimates {rates} from {shares} of the time")
+    assert max(shares) < 0.5
+    assert rates == pytest.approx([truth] * 2, rel=0.2)
