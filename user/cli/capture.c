@@ -165,8 +165,8 @@ static const struct argp parser = {
 	.options = option_list,
 	.parser = parse_option,
 	.children = (const struct argp_child[]){ { &job_parser, 0, "What to trace:", 1 }, { 0 } },
-	.args_doc = "-p PID[,PID...]\n--slurm-job ID\n--all\n-- COMMAND...\nstatus -p "
-		    "PID\ndiagnose TRACE..."
+	.args_doc = "-p PID[,PID...]\n--slurm-job ID\n--all\n-- COMMAND..."
+		    "\nstatus -p PID\ntop -p PID\nserve --all\ndiagnose TRACE..."
 		    "\nreport TRACE...\ndiff BASE NEW\nmerge TRACE... -o FILE"
 		    "\nexport TRACE... --to FORMAT -o PATH\ndoctor [-p PID]\nplugin -o FILE",
 	.doc = "Traces the NCCL, MPI, ARMCI and Gloo communication of a running job, which needs "
