@@ -9,6 +9,8 @@ groups:
           commbpf_suspect{kind=~"hang|deadlock|exited|mismatch"}
             or ignoring (pid, rank, job_pod)
           commbpf_findings{kind=~"hang|deadlock|exited|mismatch"}
+            or ignoring (pid, rank, job_pod, kind)
+          sum without (pid, rank, job_pod, lib) (commbpf_failed_communicators)
         for: 2m
         labels:
           severity: critical

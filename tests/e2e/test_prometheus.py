@@ -20,12 +20,14 @@ def promtool(*arguments):
 
 
 def test_the_rules_on_made_up_series(save):
-    """Node a has the culprit, b has only victims, and c's hang soon ends."""
+    """Node a has the culprit, b has only victims, c's hang soon ends, and e has lost a peer."""
     series = {
         'commbpf_findings{instance="a",kind="hang"}': "1x10",
         'commbpf_suspect{instance="a",kind="hang",pid="7",rank="1"}': "1x10",
         'commbpf_findings{instance="b",kind="hang"}': "1x10",
         'commbpf_findings{instance="c",kind="hang"}': "1 1 stale",
+        'commbpf_failed_communicators{instance="a",lib="nccl",pid="6"}': "1x10",
+        'commbpf_failed_communicators{instance="e",lib="nccl",pid="9"}': "1x10",
         'commbpf_findings{instance="d",kind="straggler"}': "1x10",
         'commbpf_suspect{instance="d",kind="straggler",pid="8"}': "1x10",
     }
@@ -35,7 +37,11 @@ def test_the_rules_on_made_up_series(save):
         samples = [{"labels": f"{{{alert}}}", "value": 1} for alert in alerts]
         return {"expr": expression, "eval_time": moment, "exp_samples": samples}
 
-    hangs = ['alertname="CommbpfHang",instance="a",pid="7"', 'alertname="CommbpfHang",instance="b"']
+    hangs = [
+        'alertname="CommbpfHang",instance="a",pid="7"',
+        'alertname="CommbpfHang",instance="b"',
+        'alertname="CommbpfHang",instance="e"',
+    ]
     straggler = 'alertname="CommbpfStraggler",instance="d",pid="8"'
     test = {
         "interval": "1m",

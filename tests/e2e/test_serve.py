@@ -86,6 +86,19 @@ def test_a_hang_is_found_and_withdrawn_again_and_again(lab, nccl):
 
 
 @pytest.mark.matrix
+def test_a_rank_that_has_lost_its_peer_does_not_look_idle(lab, nccl):
+    case = faults.OnRig("exit", culprit=1, ranks=2, nccl=nccl)
+    with faults.running(lab, case):
+        server = serve(lab, "--all", "--stuck-after", "1s")
+        server.metrics(lambda metrics: metrics.sum(AGE, rank=0) == 0)
+        case.strike()
+        server.metrics(lambda metrics: metrics.sum("processes") == 1)
+        if nccl.version >= 22800:
+            server.metrics(lambda metrics: metrics.sum("failed_communicators", rank=0) == 1)
+        server.metrics(lambda metrics: metrics.sum(AGE) != 0)
+
+
+@pytest.mark.matrix
 def test_a_spinning_mpi_rank_is_read_with_no_pause(lab):
     job = mpi_scene(lab, DEBIAN_OPEN_MPI, "absent")
 
@@ -184,7 +197,7 @@ def test_slow_clients_delay_nothing(lab, newest_nccl):
         return client
 
     unfinished = [connect(b"GET /metrics HTTP/1.1\r\nHost: a\r\nX: ") for _ in range(50)]
-    # These ask for more than their buffers hold, and read none of it.
+    # These never read their answer.
     for _ in range(50):
         connect(b"GET /metrics HTTP/1.1\r\nHost: a\r\n\r\n")
 

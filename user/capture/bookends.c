@@ -91,6 +91,27 @@ static bool is_starting_up(const struct watch *watch)
 	return strcmp(watch->phase, PHASE_EXITED) != 0;
 }
 
+static void release(void *value)
+{
+	struct bookend *bookend = value;
+
+	watch_free(&bookend->watch);
+	free(bookend);
+}
+
+static void forget_exited(struct bookends *bookends, const struct targets *targets)
+{
+	VECTOR(uint64_t) numbers = { 0 };
+	const struct bookend *bookend;
+
+	table_for_each(&bookends->processes, bookend)
+		if (!family_find(&targets->family, bookend->watch.pid))
+			vector_push(&numbers, bookend->watch.number);
+	vector_for_each(&numbers, number)
+		release(table_take(&bookends->processes, number));
+	free(numbers.items);
+}
+
 /* Not every start-up has probes. These readings let the last one say how long it has waited. */
 static void revisit_start_ups(struct bookends *bookends, const struct targets *targets)
 {
@@ -103,6 +124,7 @@ static void revisit_start_ups(struct bookends *bookends, const struct targets *t
 
 	if (now_ns - bookends->revisited_ns < interval_ns)
 		return;
+	forget_exited(bookends, targets);
 	enlist(bookends, targets);
 	table_for_each(&bookends->processes, bookend)
 		if (count < READ_AT_ONCE && now_ns - bookend->watch.read_ns >= interval_ns &&
@@ -135,14 +157,6 @@ void bookends_close(struct bookends *bookends, const struct targets *targets, in
 	table_for_each(&bookends->processes, bookend)
 		deliver(bookend, targets->timeline, time_ns);
 	free(watches.items);
-}
-
-static void release(void *value)
-{
-	struct bookend *bookend = value;
-
-	watch_free(&bookend->watch);
-	free(bookend);
 }
 
 void bookends_free(struct bookends *bookends)

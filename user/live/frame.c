@@ -106,7 +106,7 @@ static double add_library(struct tables *tables, const struct resident *resident
 
 static bool is_in_use(const struct library_count *library)
 {
-	return library->ops.count || *library->oldest.name;
+	return library->ops.count || *library->oldest.name || library->failed_comms;
 }
 
 /* A process may well have loaded libraries that it never calls. */
@@ -189,17 +189,19 @@ static void add_rates(struct grid *grid, const struct line *line)
 	add_quantity(grid, line->is_estimate ? "~" : "", units_bytes, line->values[BY_BYTES]);
 }
 
-static void add_flight(struct grid *grid, const struct flight *flight)
+static void add_flight(struct grid *grid, const struct library_count *library)
 {
+	const struct flight *flight = &library->oldest;
+	const char *absence = flight->age_ns == UNKNOWN ? "-" : "nothing";
+
 	add_quantity(grid, ">", units_time,
 		     *flight->name && flight->age_ns ? flight->age_ns : UNKNOWN);
-	if (*flight->name && flight->seq != UNKNOWN)
+	if (library->failed_comms)
+		grid_add(grid, "failed communicator");
+	else if (*flight->name && flight->seq != UNKNOWN)
 		grid_add(grid, "%s #%" PRId64, flight->name, flight->seq);
 	else
-		grid_add(grid, "%s",
-			 *flight->name		     ? flight->name
-			 : flight->age_ns == UNKNOWN ? "-"
-						     : "nothing");
+		grid_add(grid, "%s", *flight->name ? flight->name : absence);
 }
 
 static void print_ranks(const struct tables *tables, FILE *out)
@@ -219,7 +221,7 @@ static void print_ranks(const struct tables *tables, FILE *out)
 		add_rates(&grid, line);
 		add_quantity(&grid, "", units_time, line->values[BY_P99]);
 		add_quantity(&grid, "", units_time, line->values[BY_LATENESS]);
-		add_flight(&grid, &line->library->oldest);
+		add_flight(&grid, line->library);
 	}
 	if (tables->ranks.count)
 		grid_print(&grid, out);

@@ -110,6 +110,13 @@ static void put_age(const struct page *page, struct labels labels,
 		put(page, labels, library->oldest.age_ns / 1e9);
 }
 
+static void put_failures(const struct page *page, struct labels labels,
+			 const struct library_count *library)
+{
+	if (library->failed_comms)
+		put(page, labels, library->failed_comms);
+}
+
 static const struct library_metric {
 	const char *name;
 	bool is_counter; /* and so is still given for a while after its process has ended */
@@ -125,6 +132,8 @@ static const struct library_metric {
 	  "An estimate of the time that probes took from the process's threads." },
 	{ "oldest_unfinished_age_seconds", false, put_age,
 	  "The least age of the oldest collective or call under way, as read from memory." },
+	{ "failed_communicators", false, put_failures,
+	  "Communicators that hold an error, such as the loss of a peer." },
 };
 
 static void put_libraries(struct page *page, const struct library_metric *metric,

@@ -27,7 +27,10 @@ struct library_count {
 	char lib[WORD_BYTES];
 	VECTOR(struct op_count) ops;
 	struct trace_cost cost; /* in all; `process` is 0 before the first */
+
+	/* From the latest reading. */
 	struct flight oldest;
+	size_t failed_comms;
 };
 
 struct resident {

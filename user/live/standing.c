@@ -69,6 +69,32 @@ static void add_unseen_waits(struct roster *roster, const struct finding *findin
 	}
 }
 
+/* NCCL can drop an op that has failed, and leave its kernel waiting for ever. */
+static void note_failures(struct roster *roster, struct diagnosis *diagnosis)
+{
+	struct scene scene = scene_new(&diagnosis->ledger, &diagnosis->findings, 0);
+
+	vector_for_each(&scene.actors, actor) {
+		struct resident *resident = roster_find(roster, (*actor)->suspect.process->number);
+
+		if (!resident || !((*actor)->has_failed || (*actor)->has_lost_peer))
+			continue;
+		vector_for_each(&resident->libraries, library)
+			if (!*(*library)->oldest.name && !(*actor)->has_moved)
+				(*library)->oldest.age_ns = UNKNOWN;
+	}
+	scene_free(&scene);
+}
+
+static size_t count_failed(const struct ledger_process *process, const char *lib)
+{
+	size_t count = 0;
+
+	vector_for_each(&process->states, state)
+		count += *state->error && strcmp(state->lib, lib) == 0;
+	return count;
+}
+
 void standing_take(const struct rounds *rounds, struct roster *roster, notice_list *notices)
 {
 	static const struct ledger_process unread;
@@ -80,9 +106,13 @@ void standing_take(const struct rounds *rounds, struct roster *roster, notice_li
 		const struct ledger_process *process = table_get(
 			&diagnosis.ledger.by_number, &(uint64_t){ (*resident)->process.number });
 
-		vector_for_each(&(*resident)->libraries, library)
+		vector_for_each(&(*resident)->libraries, library) {
 			(*library)->oldest = oldest_of(process ?: &unread, *library);
+			(*library)->failed_comms =
+				count_failed(process ?: &unread, (*library)->lib);
+		}
 	}
+	note_failures(roster, &diagnosis);
 	notices_clear(notices);
 	vector_for_each(&diagnosis.findings.list, finding) {
 		notices_add(notices, *finding);

@@ -5,7 +5,7 @@
 #include "capture/rounds.h"
 #include "live/notices.h"
 
-/* Replaces the notices, and the `oldest` of every library of the roster. */
+/* Replaces the notices, and what the roster has from the round before. */
 void standing_take(const struct rounds *rounds, struct roster *roster, notice_list *notices);
 
 #endif
