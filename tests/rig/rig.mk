@@ -43,3 +43,5 @@ $(RIG_OUT)/cuda/libcuda.so.1: $(RIG)/cudart/cudart.c $(RIG_OUT)/libcpugpu.so
 $(RIG_OUT)/call-loop: tests/workloads/call_loop.c
 	@mkdir -p $(@D)
 	mpicc.mpich $(RIG_CFLAGS) -o $@ $<
+
+test-programs: $(RIG_OUT)/call-loop

@@ -130,12 +130,13 @@ static void match_rows(struct diff *diff, entry_list *entries, diff_lines *lines
 
 static void note_runs(struct diff *diff)
 {
-	const struct diff_run *early = NULL, *warned = NULL, *window = NULL;
+	const struct diff_run *early = NULL, *warned = NULL, *window = NULL, *sampled = NULL;
 
 	for (enum diff_side side = 0; side < DIFF_SIDES; side++)
 		vector_for_each(&diff->runs[side], run) {
 			early = early ?: run->early ? run : NULL;
 			warned = warned ?: run->warnings ? run : NULL;
+			sampled = sampled ?: run->gaps ? run : NULL;
 			window = window ?: run->whole || run->early ? NULL : run;
 		}
 	diff->exact = !early && !window;
@@ -144,6 +145,10 @@ static void note_runs(struct diff *diff)
 			    diff_format("Counts were compared as proportions, as %s does not cover "
 					"its job from start to exit.",
 					window->name));
+	if (sampled)
+		vector_push(&diff->notes, diff_format("%s was taken under a budget, so a call that "
+						      "it lacks is not counted as a change.",
+						      sampled->name));
 	if (early)
 		vector_push(&diff->notes,
 			    diff_format("%s is from an earlier commbpf, so counts were compared as "
@@ -156,28 +161,55 @@ static void note_runs(struct diff *diff)
 					warned->name));
 }
 
+/* Between whole runs that would be a change, but windows can fall on different phases of a job. */
+static void reject_if_nothing_is_shared(struct diff *diff, const diff_lines *lines)
+{
+	vector_for_each(lines, line)
+		if (line->on_side[DIFF_BASE] && line->on_side[DIFF_NEW])
+			return;
+	for (enum diff_side side = 0; side < DIFF_SIDES; side++)
+		vector_for_each(&diff->runs[side], run)
+			if (run->gaps)
+				diff_run_reject(run,
+						"its windows have no call in common with the other "
+						"side; capture for longer, or without --budget");
+}
+
+static bool has_problem(const struct diff *diff)
+{
+	for (enum diff_side side = 0; side < DIFF_SIDES; side++)
+		vector_for_each(&diff->runs[side], run)
+			if (run->problem)
+				return true;
+	return false;
+}
+
+static void compare_lines(struct diff *diff, diff_lines *lines)
+{
+	note_runs(diff);
+	diff_compare_pattern(diff, lines);
+	if (diff->pattern_only)
+		vector_push(&diff->notes,
+			    diff_format("Compared by pattern only, as --pattern-only asks."));
+	else
+		diff_compare_times(diff, lines);
+	diff->verdict = diff->regressions     ? DIFF_REGRESSION
+			: diff->changes.count ? DIFF_CHANGED
+					      : DIFF_SAME;
+}
+
 void diff_compare(struct diff *diff)
 {
 	entry_list entries = { 0 };
 	diff_lines lines = { 0 };
 
-	for (enum diff_side side = 0; side < DIFF_SIDES; side++)
-		vector_for_each(&diff->runs[side], run)
-			if (run->problem) {
-				diff->verdict = DIFF_UNUSABLE;
-				return;
-			}
-	note_runs(diff);
+	diff->verdict = DIFF_UNUSABLE;
+	if (has_problem(diff))
+		return;
 	match_rows(diff, &entries, &lines);
-	diff_compare_pattern(diff, &lines);
-	if (diff->pattern_only)
-		vector_push(&diff->notes,
-			    diff_format("Compared by pattern only, as --pattern-only asks."));
-	else
-		diff_compare_times(diff, &lines);
-	diff->verdict = diff->regressions     ? DIFF_REGRESSION
-			: diff->changes.count ? DIFF_CHANGED
-					      : DIFF_SAME;
+	reject_if_nothing_is_shared(diff, &lines);
+	if (!has_problem(diff))
+		compare_lines(diff, &lines);
 	free(lines.items);
 	free(entries.items);
 }

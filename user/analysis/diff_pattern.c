@@ -31,6 +31,7 @@ struct loner {
 	struct diff_change change;
 	enum diff_side side;
 	bool certain, op_is_shared, paired;
+	bool may_be_unseen; /* on the other side, in a budget's gaps */
 	struct loner *partner, *next_waiting;
 };
 
@@ -46,7 +47,8 @@ static bool is_shared(const struct diff_line *line)
 	return line->on_side[DIFF_BASE] && line->on_side[DIFF_NEW];
 }
 
-static void add_to_cell(struct run_state *state, const struct diff_row *row, bool early)
+static void add_to_cell(struct run_state *state, const struct diff_row *row,
+			const struct diff_run *run)
 {
 	struct cell *cell = &state->cell;
 	double sized = row->calls - row->failed;
@@ -56,11 +58,12 @@ static void add_to_cell(struct run_state *state, const struct diff_row *row, boo
 	cell->failed += row->failed;
 	cell->unfinished += row->unfinished;
 	cell->bytes += row->bytes;
-	cell->edge_calls += row->edge_calls;
-	cell->edge_bytes += row->edge_bytes;
+	/* Each of a budget's windows has ends of its own. */
+	cell->edge_calls += row->edge_calls * (1 + run->gaps);
+	cell->edge_bytes += row->edge_bytes * (1 + run->gaps);
 	if (size > 0 && size < 0x1p63L)
 		cell->sizes_hash += row->sizes_hash ?: (uint64_t)sized * hash_more(0, size);
-	if (early) {
+	if (run->early) {
 		double burst = MAX((double)row->kind.nranks, row->calls / EARLY_ITERATIONS);
 
 		cell->edge_calls += burst * (1 - row->calls / state->calls);
@@ -80,8 +83,7 @@ static struct cell fill_cells(struct pattern *pattern, const struct diff_line *l
 	     entry++) {
 		struct run_state *state = &pattern->runs[entry->side][entry->run];
 
-		add_to_cell(state, entry->row,
-			    pattern->diff->runs[entry->side].items[entry->run].early);
+		add_to_cell(state, entry->row, &pattern->diff->runs[entry->side].items[entry->run]);
 		widest.edge_calls = MAX(widest.edge_calls, state->cell.edge_calls);
 		widest.edge_bytes = MAX(widest.edge_bytes, state->cell.edge_bytes);
 	}
@@ -223,7 +225,10 @@ static struct likeness_key likeness_key(const struct diff_key *of, enum likeness
 static bool is_replacement(const struct loner *base, const struct loner *new,
 			   enum likeness likeness)
 {
-	return base->certain || new->certain || likeness <= BUT_TYPE || !base->op_is_shared;
+	if (base->may_be_unseen && new->may_be_unseen)
+		return likeness == BUT_TUNING;
+	return base->certain || new->certain || likeness <= BUT_TYPE ||
+	       (!base->op_is_shared && !base->may_be_unseen && !new->may_be_unseen);
 }
 
 static void pair_loners(struct pattern *pattern, enum likeness likeness)
@@ -280,12 +285,16 @@ static void add_loner(struct pattern *pattern, const struct diff_line *line,
 {
 	struct measure measure = measure_line(pattern, line);
 	struct likeness_key op = likeness_key(&line->entries->key, BUT_OP);
+	bool may_be_unseen = false;
 
+	vector_for_each(&pattern->diff->runs[!line->entries->side], run)
+		may_be_unseen |= run->gaps > 0;
 	/* Runs that have nothing in common differ, however short they are. */
 	vector_push(&pattern->loners,
 		    { measure.change, line->entries->side,
-		      .certain = !shared_ops->count || count_differs(pattern, &measure),
-		      .op_is_shared = table_get(shared_ops, &op) });
+		      .certain = !may_be_unseen &&
+				 (!shared_ops->count || count_differs(pattern, &measure)),
+		      .may_be_unseen = may_be_unseen, .op_is_shared = table_get(shared_ops, &op) });
 }
 
 void diff_compare_pattern(struct diff *diff, diff_lines *lines)

@@ -22,6 +22,7 @@ struct diff_run {
 	bool whole;
 	bool early; /* a summary from before `diff`, which has nothing of `struct variation` */
 	double warnings;
+	double gaps;		    /* that a budget left */
 	struct selection selection; /* that it was made with; it owns `comm` */
 	VECTOR(struct diff_row) rows;
 };

@@ -66,6 +66,7 @@ static struct ledger_process *process_of(struct ledger *ledger, uint32_t number)
 						    .from_ns = INT64_MAX,
 						    .probed_from_ns = UNKNOWN,
 						    .probed_until_ns = UNKNOWN,
+						    .resumed_ns = UNKNOWN,
 						    .active_ns = UNKNOWN };
 	return process;
 }
@@ -149,13 +150,19 @@ static void note_lead(struct seat *seat, const struct span *span)
 
 static void add_entry(struct ledger *ledger, struct seat *seat, const struct span *span)
 {
-	bool has_seq = span_has(span, SPAN_SEQ);
+	int64_t uploaded = span_get(span, SPAN_UPLOADED);
+	/* An index starts afresh in each window, and the library's own count does not. */
+	enum span_number place =
+		span_has(span, SPAN_SEQ) ? SPAN_SEQ
+		: seat->process->trace->has_budget && uploaded >= 0 && uploaded < MOST_POSITION
+			? SPAN_UPLOADED
+			: SPAN_INDEX;
 
 	note_lead(seat, span);
 	ledger->forgot |= vector_forget_if_full(&seat->entries, ledger->most_entries);
 	vector_push(&seat->entries,
 		    {
-			    .position = span_get(span, has_seq ? SPAN_SEQ : SPAN_INDEX),
+			    .position = span_get(span, place),
 			    .id = span_get(span, SPAN_ID),
 			    .launch_ns = span->start_ns - MAX(span_get(span, SPAN_QUEUED_NS), 0),
 			    .start_ns = span->start_ns,
@@ -170,7 +177,7 @@ static void add_entry(struct ledger *ledger, struct seat *seat, const struct spa
 			    .unfinished = span->unfinished,
 			    .partial = span->partial,
 			    .failed = span->failed,
-			    .has_seq = has_seq,
+			    .has_seq = place != SPAN_INDEX,
 			    .is_request = span_has(span, SPAN_POST_NS),
 			    .uneven = is_uneven(span),
 		    });
@@ -277,6 +284,11 @@ static void add_window(struct ledger *ledger, const struct trace_window *window)
 		observe(ledger, window->process, window->from_ns, window->until_ns);
 
 	process->exited |= strcmp(window->reason, "exit") == 0;
+	vector_forget_if_full(&process->windows_ns, ledger->most_entries);
+	vector_push(&process->windows_ns, window->from_ns);
+	/* Until a later window is known of, the gap has no end. */
+	if (strcmp(window->reason, REASON_BUDGET) == 0)
+		process->resumed_ns = MAX(process->resumed_ns, window->until_ns);
 	if (process->probed_until_ns == UNKNOWN || window->until_ns < process->probed_until_ns)
 		process->probed_until_ns = window->until_ns;
 }
@@ -325,6 +337,7 @@ void ledger_add(void *context, struct event event)
 		trace = trace_of(ledger, event.start->clock);
 		trace->epoch_ns = MAX(event.start->epoch_ns, 0);
 		trace->stuck_after_ns = event.start->stuck_after_ns;
+		trace->has_budget = event.start->budget;
 		trace->started = true;
 		break;
 	case EVENT_END:
@@ -368,6 +381,7 @@ static void release_process(void *value)
 	free(process->open.items);
 	free(process->states.items);
 	free(process->receivers.items);
+	free(process->windows_ns.items);
 	free(process->last_warning);
 	free(process);
 }

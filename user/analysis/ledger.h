@@ -12,7 +12,7 @@ struct ledger_trace {
 	uint32_t clock;
 	int64_t epoch_ns, length_ns;
 	int64_t stuck_after_ns; /* how long a snapshot's job was to be watched, or 0 */
-	bool started, ended, lossy;
+	bool started, ended, lossy, has_budget;
 
 	/* Add these to its times: the offset, and the drift times the time. */
 	double offset_ns, drift;
@@ -43,6 +43,8 @@ struct ledger_process {
 	int64_t from_ns, until_ns; /* in which it was observed */
 	int64_t active_ns;	   /* its last call, launch or completion, or UNKNOWN */
 	int64_t probed_from_ns, probed_until_ns; /* in which all its probes were live, or UNKNOWN */
+	VECTOR(int64_t) windows_ns;		 /* when each began */
+	int64_t resumed_ns; /* the end of the last gap that a budget left, or UNKNOWN */
 	bool exited;
 	bool has_many_ranks; /* of one communicator, each on a device of its own */
 	bool superseded;     /* another trace saw it later */
@@ -66,9 +68,10 @@ struct entry {
 	int32_t root;
 	bool unfinished : 1, partial : 1, failed : 1;
 	bool has_seq : 1;
-	bool is_request : 1; /* it ends when the program gets round to asking */
-	bool uneven : 1;     /* ranks may rightly pass different sizes */
-	bool only_sent : 1;  /* its end is that of sending, which needs no receiver */
+	bool follows_gap : 1; /* what the rank did since its last was not all seen */
+	bool is_request : 1;  /* it ends when the program gets round to asking */
+	bool uneven : 1;      /* ranks may rightly pass different sizes */
+	bool only_sent : 1;   /* its end is that of sending, which needs no receiver */
 };
 
 /* A communicator's count of launches, read from memory. */
@@ -154,6 +157,14 @@ static inline double ledger_error_ns(const struct ledger_trace *a, const struct 
 struct ledger_comm *ledger_comm(const struct ledger *ledger, uint64_t id);
 struct seat *comm_seat(const struct ledger_comm *comm, int64_t rank);
 struct entry *seat_entry(const struct seat *seat, int64_t position);
+
+/* Whether it has entries, and no gap since the last of them can hide more. */
+static inline bool seat_is_current(const struct seat *seat)
+{
+	return seat->entries.count && (seat->process->resumed_ns == UNKNOWN ||
+				       seat->entries.items[seat->entries.count - 1].launch_ns >=
+					       seat->process->resumed_ns);
+}
 
 static inline bool entry_is_on_gpu(const struct entry *entry)
 {

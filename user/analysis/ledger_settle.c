@@ -94,6 +94,31 @@ static int compare_open(const void *left, const void *right)
 	       ?: COMPARE(a->peer, b->peer);
 }
 
+/* A trace of the recent past may lack the windows before its last, which then began late. */
+static void settle_gaps(struct ledger_process *process)
+{
+	size_t count = process->windows_ns.count;
+
+	vector_sort(&process->windows_ns, compare_ids);
+
+	int64_t last_ns = count ? process->windows_ns.items[count - 1] : UNKNOWN;
+
+	if (process->resumed_ns != UNKNOWN)
+		process->resumed_ns = last_ns >= process->resumed_ns ? last_ns : process->until_ns;
+	else if (process->trace->has_budget && last_ns > process->probed_from_ns)
+		process->resumed_ns = last_ns;
+}
+
+/* The start of the window that holds the time. For a process with no gap, it is always the same. */
+static int64_t window_at(const struct ledger_process *process, int64_t time_ns)
+{
+	int64_t after_ns = time_ns + (time_ns < INT64_MAX);
+	size_t count = vector_lower_bound(&process->windows_ns, &after_ns, compare_ids);
+
+	return count && process->resumed_ns != UNKNOWN ? process->windows_ns.items[count - 1]
+						       : INT64_MIN;
+}
+
 static void settle_processes(struct ledger *ledger)
 {
 	struct ledger_process *process;
@@ -105,6 +130,7 @@ static void settle_processes(struct ledger *ledger)
 								     .pid = UNKNOWN,
 								     .world_rank = UNKNOWN });
 		process->who = members_process(&ledger->members, process->number);
+		settle_gaps(process);
 		process->exited &= process->until_ns <= ledger->selection.until_ns;
 		process->until_ns = MIN(process->until_ns, ledger->selection.until_ns);
 		process->from_ns = MIN(process->from_ns, process->until_ns);
@@ -134,6 +160,24 @@ static int compare_entries(const void *left, const void *right)
 	return compare_positions(a, b) ?: COMPARE(a->launch_ns, b->launch_ns);
 }
 
+/* Indices of different windows cannot be compared, so only the last window's are kept. */
+static void keep_last_window(struct seat *seat)
+{
+	int64_t latest_ns = INT64_MIN;
+	size_t kept = 0;
+
+	vector_for_each(&seat->entries, entry)
+		if (!entry->has_seq)
+			latest_ns = MAX(latest_ns, entry->launch_ns);
+
+	int64_t from_ns = window_at(seat->process, latest_ns);
+
+	vector_for_each(&seat->entries, entry)
+		if (entry->launch_ns >= from_ns)
+			seat->entries.items[kept++] = *entry;
+	seat->entries.count = kept;
+}
+
 /* A new communicator can have an old one's id, and count afresh. Only the last is kept. */
 static void settle_entries(struct seat *seat)
 {
@@ -141,6 +185,8 @@ static void settle_entries(struct seat *seat)
 	int64_t restart_ns = INT64_MIN;
 	size_t kept = 0;
 
+	if (seat->process->resumed_ns != UNKNOWN)
+		keep_last_window(seat);
 	vector_sort(&seat->entries, compare_entries);
 	for (size_t i = 1; i < seat->entries.count; i++)
 		if (entries[i].position == entries[i - 1].position &&
@@ -157,6 +203,9 @@ static void settle_entries(struct seat *seat)
 			entry->only_sent = seat->process->has_proxy_ops && entry->timing &&
 					   strcmp(entry->timing, TIMING_NETWORK) == 0 &&
 					   !has_received(seat->process, entry->id);
+			entry->follows_gap = seat->process->resumed_ns != UNKNOWN &&
+					     (!kept || window_at(seat->process, entry->launch_ns) >
+							       entries[kept - 1].launch_ns);
 			entries[kept++] = *entry;
 		}
 	seat->entries.count = kept;

@@ -55,6 +55,8 @@ bool shift_by_counts(const struct seat *seat, int64_t *shift)
 	int64_t least = 0, most = INT64_MAX, probed_ns = seat->process->probed_from_ns;
 
 	*shift = seat->least_lead;
+	if (seat->process->resumed_ns != UNKNOWN)
+		return false;
 	if (seat->has_lead && seat->least_lead == seat->most_lead)
 		return true;
 	vector_for_each(&seat->counts, count) {

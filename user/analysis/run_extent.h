@@ -7,7 +7,7 @@
 
 struct run_extent {
 	/* After run_extent_finish(): */
-	bool whole;  /* no call came before the probes, after them or outside --from and --until */
+	bool whole;  /* no call came while there were no probes, or outside --from and --until */
 	bool failed; /* a capture ended with an error */
 	size_t removed_probes; /* while their process went on */
 	size_t missing_ranks;  /* of the largest communicator that lacks any */

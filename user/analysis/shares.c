@@ -91,7 +91,7 @@ static int compare_shares(const void *left, const void *right)
 }
 
 void shares_finish(struct shares *shares, const struct selection *selection,
-		   const struct members *members)
+		   const struct members *members, const struct costs *costs)
 {
 	const struct tally *tally;
 
@@ -106,7 +106,8 @@ void shares_finish(struct shares *shares, const struct selection *selection,
 		if (tally->busy->sum_ns)
 			from_ns = MIN(from_ns, tally->busy->from_ns);
 
-		double traced_ns = MIN(tally->until_ns, selection->until_ns) - from_ns;
+		double traced_ns = costs_live_ns(
+			costs, tally->process, MIN(tally->until_ns, selection->until_ns) - from_ns);
 
 		if (traced_ns > 0)
 			vector_push(&shares->rows,

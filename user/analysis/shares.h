@@ -2,6 +2,7 @@
 #ifndef ANALYSIS_SHARES_H
 #define ANALYSIS_SHARES_H
 
+#include "analysis/costs.h"
 #include "analysis/members.h"
 #include "analysis/selection.h"
 
@@ -24,7 +25,7 @@ struct shares {
 struct shares shares_new(void);
 void shares_add(struct shares *shares, const struct selection *selection, struct event event);
 void shares_finish(struct shares *shares, const struct selection *selection,
-		   const struct members *members);
+		   const struct members *members, const struct costs *costs);
 void shares_free(struct shares *shares);
 
 static inline double share_fraction(const struct share *share)

@@ -31,6 +31,7 @@ struct summary summary_new(struct selection selection)
 		.members = members_new(),
 		.alignment = alignment_new(),
 		.shares = shares_new(),
+		.costs = costs_new(),
 		.callers = callers_new(),
 		.by_comm = TABLE_OF(struct tally_key),
 		.graph_users = TABLE_OF(uint64_t),
@@ -200,6 +201,7 @@ void summary_add(void *context, struct event event)
 	struct summary *summary = context;
 
 	shares_add(&summary->shares, &summary->selection, event);
+	costs_add(&summary->costs, &summary->selection, event);
 	run_extent_add(&summary->extent, event, &summary->selection);
 	switch (event.kind) {
 	case EVENT_START:
@@ -344,8 +346,14 @@ void summary_finish(struct summary *summary)
 	merge_alike(summary);
 	finish_variations(summary);
 	run_extent_finish(&summary->extent, &summary->selection, &summary->members);
+	costs_finish(&summary->costs, &summary->selection, &summary->members);
+	/* Each window counts afresh, so no one shift lines a rank up. */
+	if (summary->costs.most_gaps) {
+		alignment_free(&summary->alignment);
+		summary->alignment = alignment_new();
+	}
 	alignment_finish(&summary->alignment);
-	shares_finish(&summary->shares, &summary->selection, &summary->members);
+	shares_finish(&summary->shares, &summary->selection, &summary->members, &summary->costs);
 	callers_finish(&summary->callers, &summary->selection, &summary->members);
 	summary->complete = summary->starts && summary->starts == summary->ends;
 }
@@ -370,6 +378,7 @@ void summary_free(struct summary *summary)
 	table_clear(&summary->gpu_timers, free);
 	alignment_free(&summary->alignment);
 	shares_free(&summary->shares);
+	costs_free(&summary->costs);
 	callers_free(&summary->callers);
 	members_free(&summary->members);
 	run_extent_free(&summary->extent);

@@ -4,6 +4,7 @@
 
 #include "analysis/alignment.h"
 #include "analysis/callers.h"
+#include "analysis/costs.h"
 #include "analysis/histogram.h"
 #include "analysis/members.h"
 #include "analysis/run_extent.h"
@@ -73,6 +74,7 @@ struct summary {
 	VECTOR(struct summary_note) notes;
 	struct alignment alignment;
 	struct shares shares;
+	struct costs costs;
 	struct callers callers;
 	size_t warnings;
 	struct error first_warning;

@@ -9,6 +9,7 @@
 #define SILENT_NS (500 * NS_PER_MS)
 #define SILENT_SEARCH_NS NS_PER_S /* where probes have stopped firing, memory is all there is */
 #define LEAST_REVISIT_NS (250 * NS_PER_MS)
+#define GAP_REVISIT_NS NS_PER_S
 #define MOST_REVISIT_NS (5 * NS_PER_S)
 
 enum { READ_AT_ONCE = 8 };
@@ -39,6 +40,8 @@ static void enlist(struct bookends *bookends, const struct targets *targets)
 				watch_new(tap->pid, target->relative->stat, target->commons.job);
 			bookend->watch.number = number;
 		}
+		bookend->is_in_gap |= tap->is_resting;
+		bookend->watch.may_sample |= tap_state(tap)->gaps;
 		bookend->heard_ns = MAX(bookend->heard_ns, tap->latest_ns);
 		watch_add(&bookend->watch,
 			  &(struct library_use){ tap->use.file,
@@ -112,8 +115,11 @@ static void forget_exited(struct bookends *bookends, const struct targets *targe
 	free(numbers.items);
 }
 
-/* Not every start-up has probes. These readings let the last one say how long it has waited. */
-static void revisit_start_ups(struct bookends *bookends, const struct targets *targets)
+/*
+ * Not every start-up has probes, and nor has a process between a budget's windows. These readings
+ * let the last one say how long it has waited.
+ */
+static void revisit_unprobed(struct bookends *bookends, const struct targets *targets)
 {
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	int64_t interval_ns =
@@ -128,7 +134,9 @@ static void revisit_start_ups(struct bookends *bookends, const struct targets *t
 	enlist(bookends, targets);
 	table_for_each(&bookends->processes, bookend)
 		if (count < READ_AT_ONCE && now_ns - bookend->watch.read_ns >= interval_ns &&
-		    is_starting_up(&bookend->watch)) {
+		    ((bookend->is_in_gap && now_ns - bookend->watch.read_ns >= GAP_REVISIT_NS) ||
+		     is_starting_up(&bookend->watch))) {
+			bookend->is_in_gap = false;
 			bookend->watch.search_ns = STEP_NS;
 			batch[count++] = bookend;
 		}
@@ -139,7 +147,7 @@ static void revisit_start_ups(struct bookends *bookends, const struct targets *t
 
 void bookends_step(struct bookends *bookends, const struct targets *targets)
 {
-	(bookends->is_opened ? revisit_start_ups : take_first_readings)(bookends, targets);
+	(bookends->is_opened ? revisit_unprobed : take_first_readings)(bookends, targets);
 }
 
 void bookends_close(struct bookends *bookends, const struct targets *targets, int64_t time_ns)

@@ -8,6 +8,7 @@
 struct bookend {
 	struct watch watch; /* first, so that a pointer to either serves */
 	bool is_opened;	    /* its first reading has been delivered */
+	bool is_in_gap;	    /* or has been since its last reading */
 	int64_t heard_ns;   /* its latest record, or else its attach */
 	uint64_t said;	    /* the hash of the last warning that was shown */
 };

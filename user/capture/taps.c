@@ -193,7 +193,7 @@ static int64_t unreported_live_ns(const struct tap *tap, int64_t until_ns)
 		   0);
 }
 
-static void report_cost(struct tap *tap, int64_t until_ns)
+static void report_cost(struct tap *tap, int64_t until_ns, bool is_last)
 {
 	const struct timeline *timeline = tap->source.timeline;
 	const struct tap_state *state = tap_state(tap);
@@ -208,6 +208,7 @@ static void report_cost(struct tap *tap, int64_t until_ns)
 		.live_ns = tap->reported.live_ns + unreported_live_ns(tap, until_ns),
 		.hits = total.hits - tap->reported.hits,
 		.cost_ns = total.cost_ns - tap->reported.cost_ns,
+		.is_last = is_last,
 	};
 
 	/* A companion's time is its library's, and must not count twice. */
@@ -224,7 +225,7 @@ static void report_cost(struct tap *tap, int64_t until_ns)
 void tap_report_cost(struct tap *tap, int64_t now_ns)
 {
 	if (now_ns - tap->reported.until_ns >= NS_PER_S)
-		report_cost(tap, now_ns);
+		report_cost(tap, now_ns, false);
 }
 
 void tap_allow(struct tap *tap, int64_t more_ns)
@@ -260,7 +261,9 @@ void tap_rest(struct tap *tap)
 	int64_t until_ns = MAX(tap->cut_off_ns, tap->latest_ns);
 
 	skip_gap(tap, tap_state(tap)->lost_total, until_ns);
-	library_of(tap)->cut(tap->decoder, (struct cut){ .time_ns = until_ns, .partial = true });
+	library_of(tap)->cut(
+		tap->decoder,
+		(struct cut){ .time_ns = until_ns, .partial = true, .ends_window = true });
 	deliver_window(tap, until_ns, REASON_BUDGET);
 	note_waste(tap, &tap->closing_waste_ns);
 	tap_state(tap)->gaps++;
@@ -305,7 +308,7 @@ void tap_end(struct tap *tap, int64_t time_ns)
 	time_ns = MAX(time_ns, tap->latest_ns);
 	if (tap->cut_off_ns && !tap->is_resting)
 		tap_rest(tap);
-	report_cost(tap, time_ns);
+	report_cost(tap, time_ns, true);
 	/* Between windows, one of no length tells of the end. */
 	if (tap->is_resting)
 		tap->window.from_ns = time_ns;

@@ -28,7 +28,7 @@ struct recording {
 	struct diagnosis diagnosis;
 	struct trace_end full_at; /* has a reason once the trace has reached its size */
 	struct log_echo *echo;	  /* or NULL */
-	bool shows_progress;
+	bool shows_progress, warned_of_cost;
 	pid_t saver; /* is writing out the recent past */
 	bool a_save_failed;
 };
@@ -69,6 +69,19 @@ static void store_when_full(struct recording *recording, struct event event)
 			  (struct event){ EVENT_END, .end = &recording->full_at });
 }
 
+/* The summary says so too, but a capture can run for hours. */
+static void warn_if_costly(struct recording *recording, const struct trace_cost *cost)
+{
+	int64_t interval_ns = cost->until_ns - cost->from_ns;
+
+	if (recording->warned_of_cost || recording->options->request.budget || cost->is_last ||
+	    !interval_ns || cost->cost_ns <= HIGH_OVERHEAD * interval_ns)
+		return;
+	recording->warned_of_cost = true;
+	say("the probes are taking about %.0f%% of a process's time; --budget 1%% holds that down",
+	    100.0 * cost->cost_ns / interval_ns);
+}
+
 static void deliver(void *context, struct event event)
 {
 	struct recording *recording = context;
@@ -85,6 +98,8 @@ static void deliver(void *context, struct event event)
 		store_add(&recording->store, event);
 	summary_add(&recording->summary, event);
 	diagnosis_add(&recording->diagnosis, event);
+	if (event.kind == EVENT_COST)
+		warn_if_costly(recording, event.cost);
 	if (recording->echo)
 		log_echo_add(recording->echo, event);
 }

@@ -238,9 +238,11 @@ bool arrivals_judge(struct arrivals *arrivals, const struct matched *matched)
 
 	arrivals->ranks.count = 0;
 	arrivals->cost_ns = 0;
+	arrivals->follows_gap = false;
 	vector_for_each(&matched->parts, part)
 		is_whole &= add_rank(arrivals, part);
 	vector_for_each(&arrivals->ranks, rank) {
+		arrivals->follows_gap |= rank->entry->follows_gap;
 		has_calls |= has_timing(rank->entry, TIMING_HOST);
 		is_on_gpu &= entry_is_on_gpu(rank->entry);
 		has_ends |= isfinite(rank->end_ns);
@@ -250,8 +252,8 @@ bool arrivals_judge(struct arrivals *arrivals, const struct matched *matched)
 	arrivals->synchronises = is_whole && entry_synchronises(arrivals->ranks.items->entry);
 	arrivals->kind = has_calls ? LATE_CALL : LATE_LAUNCH_ALONE;
 
-	/* Nothing shows what the ranks did before the first. */
-	bool is_judged = is_whole && arrivals->has_met;
+	/* Nothing shows what the ranks did before the first, or in a gap. */
+	bool is_judged = is_whole && arrivals->has_met && !arrivals->follows_gap;
 
 	if (is_judged)
 		(has_calls		  ? judge_calls

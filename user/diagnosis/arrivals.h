@@ -35,6 +35,7 @@ struct arrivals {
 	double last_ns;	   /* the last arrival */
 
 	bool has_met;
+	bool follows_gap;      /* this collective is some rank's first in a budget's window */
 	double met_ns;	       /* when the ranks were last known to be together */
 	double last_launch_ns; /* of the previous collective */
 	VECTOR(double) values;

@@ -59,7 +59,7 @@ static bool saw_no_call(const struct ledger *ledger)
 static void note_gaps(struct diagnosis *diagnosis)
 {
 	struct findings *findings = &diagnosis->findings;
-	size_t cut = 0, lossy = 0, ambiguous = 0;
+	size_t cut = 0, lossy = 0, ambiguous = 0, sampled = 0;
 	bool is_empty =
 		!findings->list.count && !findings->notes.count && saw_no_call(&diagnosis->ledger);
 
@@ -69,6 +69,13 @@ static void note_gaps(struct diagnosis *diagnosis)
 	}
 	vector_for_each(&diagnosis->ledger.comms, comm)
 		ambiguous += (*comm)->is_ambiguous;
+	vector_for_each(&diagnosis->ledger.processes, process)
+		sampled += (*process)->resumed_ns != UNKNOWN;
+	if (sampled)
+		findings_note(findings,
+			      "Processes that a budget left without probes for a time: %zu. A "
+			      "fault that came and went in such a gap is not seen.",
+			      sampled);
 	if (cut)
 		findings_note(findings, "Traces that are cut short: %zu.", cut);
 	if (lossy)

@@ -36,6 +36,7 @@ static const struct trace_state *reading_of(const struct ledger_process *process
 	return NULL;
 }
 
+/* But for a budget's gaps. */
 static bool was_probed_throughout(const struct ledger_process *process)
 {
 	return process->trace->ended && !process->trace->lossy && process->active_ns != UNKNOWN;
@@ -50,8 +51,11 @@ bool actor_was_read_whole(const struct actor *actor, const char *lib)
 
 bool actor_is_in_view(const struct actor *actor, const char *lib)
 {
+	const struct ledger_process *process = actor->suspect.process;
+
+	/* A call that began in a gap is unseen until it ends. */
 	return actor->exited || actor_was_read_whole(actor, lib) ||
-	       was_probed_throughout(actor->suspect.process);
+	       (was_probed_throughout(process) && process->active_ns >= process->resumed_ns);
 }
 
 const struct seat *actor_seat(const struct actor *actor, const struct ledger_comm *comm)
@@ -62,24 +66,34 @@ const struct seat *actor_seat(const struct actor *actor, const struct ledger_com
 	return NULL;
 }
 
+/* For how long all that memory shows of the process has been still. */
+static int64_t still_time(const struct ledger_process *process)
+{
+	int64_t least_ns = INT64_MAX;
+
+	vector_for_each(&process->states, state)
+		if (state->subject != SUBJECT_PROCESS)
+			least_ns = MIN(least_ns, MAX(state->stalled_ns, 0));
+	return least_ns == INT64_MAX ? 0 : least_ns;
+}
+
 /* A process that has moved can have come to a halt since. */
 static int64_t halted_time(const struct ledger_process *process)
 {
-	int64_t least_ns = INT64_MAX;
-	bool is_in_call = false;
-
 	vector_for_each(&process->states, state)
-		if (state->subject != SUBJECT_PROCESS) {
-			least_ns = MIN(least_ns, MAX(state->stalled_ns, 0));
-			is_in_call |= state->subject == SUBJECT_CALL;
-		}
-	return is_in_call ? least_ns : 0;
+		if (state->subject == SUBJECT_CALL)
+			return still_time(process);
+	return 0;
 }
 
 static int64_t quiet_time(const struct ledger_process *process)
 {
 	int64_t quiet_ns = process->until_ns - MAX(process->active_ns, process->from_ns);
 
+	/* Silence in a gap shows nothing, but readings of memory go on through it. */
+	if (process->resumed_ns != UNKNOWN)
+		quiet_ns = MIN(quiet_ns,
+			       MAX(process->until_ns - process->resumed_ns, still_time(process)));
 	vector_for_each(&process->states, state)
 		if (state->moved && !was_probed_throughout(process))
 			quiet_ns = MIN(quiet_ns, halted_time(process));
@@ -232,7 +246,7 @@ static void add_open_spans(struct scene *scene, const struct ledger_process *pro
 		const struct seat *seat =
 			seat_at(scene, process, open->has_comm, open->comm, open->rank);
 		bool has_entry = open->category == SPAN_COLL && seat && seat->process == process &&
-				 seat->entries.count;
+				 seat_is_current(seat);
 
 		if (has_entry || (open->is_request && !in_wait) || is_idle_in(process, open->lib) ||
 		    shows(process, open->lib, SUBJECT_OP) ||
@@ -263,7 +277,7 @@ static void add_open_entry(struct scene *scene, const struct seat *seat)
 	const struct entry *oldest = NULL;
 	int64_t moved_ns = INT64_MIN;
 
-	if (seat->process != process)
+	if (seat->process != process || !seat_is_current(seat))
 		return;
 	vector_for_each(&seat->entries, entry)
 		if (entry->unfinished || entry->failed) {

@@ -78,8 +78,14 @@ static bool add_collective(void *context, const struct matched *matched)
 	double met_ns = arrivals->met_ns;
 	struct score *score = standings->scores.items;
 
-	if (!arrivals_judge(arrivals, matched))
+	if (!arrivals_judge(arrivals, matched)) {
+		/* Shares are of the time that was seen. */
+		if (arrivals->follows_gap && standings->judged) {
+			standings->from_ns += arrivals->last_ns - standings->until_ns;
+			standings->until_ns = arrivals->last_ns;
+		}
 		return true;
+	}
 	if (!standings->judged++)
 		standings->from_ns = met_ns;
 	standings->until_ns = arrivals->last_ns;

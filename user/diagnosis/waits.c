@@ -62,7 +62,7 @@ static int64_t launched_in_trace(const struct seat *seat)
 {
 	const struct ledger_trace *trace = seat->process->trace;
 
-	if (!seat->is_aligned || !seat->entries.count || seat->process != seat->latest ||
+	if (!seat->is_aligned || !seat_is_current(seat) || seat->process != seat->latest ||
 	    !trace->ended || trace->lossy)
 		return UNKNOWN;
 	return seat->entries.items[seat->entries.count - 1].position + 1;

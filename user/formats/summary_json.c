@@ -52,7 +52,14 @@ static void put_variation(yajl_gen json, const struct variation *variation)
 		json_time(json, "steady_error_us", variation->error_ns);
 }
 
-static void put_row(yajl_gen json, const struct summary_row *row)
+static void put_estimates(yajl_gen json, const struct summary_row *row, double scale)
+{
+	json_number(json, "estimated_calls", "%.0f", row->calls * scale);
+	if (row->kind.size_class != UNKNOWN)
+		json_number(json, "estimated_bytes", "%.0Lf", row->bytes * scale);
+}
+
+static void put_row(yajl_gen json, const struct summary_row *row, const struct costs *costs)
 {
 	const struct histogram *durations = &row->durations;
 	struct bandwidth rate;
@@ -62,6 +69,8 @@ static void put_row(yajl_gen json, const struct summary_row *row)
 	json_integer(json, "calls", row->calls);
 	if (row->kind.size_class != UNKNOWN)
 		json_number(json, "bytes", "%.0Lf", row->bytes);
+	if (costs->most_gaps)
+		put_estimates(json, row, costs->scale);
 	json_integer(json, "unfinished", row->unfinished);
 	json_integer(json, "partial", row->partial);
 	if (row->failed)
@@ -150,6 +159,13 @@ yajl_gen summary_open_json(const struct summary *summary, FILE *out)
 	json_flag(json, "truncated", summary->truncated);
 	json_integer(json, "processes", summary->processes);
 	json_integer(json, "warnings", summary->warnings);
+	if (summary->costs.budget)
+		json_number(json, "budget", "%.6g", summary->costs.budget);
+	if (summary->costs.most_gaps) {
+		json_flag(json, "estimated", true);
+		json_integer(json, "gaps", summary->costs.most_gaps);
+		json_number(json, "coverage", "%.6g", 1 / summary->costs.scale);
+	}
 	return json;
 }
 
@@ -168,6 +184,8 @@ static void put_shares_and_sites(yajl_gen json, const struct summary *summary)
 		json_close_object(json);
 	}
 	sheet_put_json(summary_sheet_ranks(summary, &sheets), json);
+	if (summary->costs.rows.count)
+		sheet_put_json(summary_sheet_costs(summary, &sheets), json);
 	sheet_put_json(summary_sheet_sites(summary, &sheets), json);
 	sheets_free(&sheets);
 }
@@ -180,7 +198,7 @@ void summary_print_json(const struct summary *summary, FILE *out)
 	put_selection(json, &summary->selection);
 	json_open_array(json, "ops");
 	vector_for_each(&summary->rows, row)
-		put_row(json, row);
+		put_row(json, row, &summary->costs);
 	json_close_array(json);
 	put_shares_and_sites(json, summary);
 	if (summary->graph_users.count) {

@@ -17,7 +17,8 @@
 	X(WARNINGS, "warnings") X(WHOLE, "whole") X(TRUNCATED, "truncated") \
 	X(CAPTURE_FAILED, "capture_failed") X(REMOVED_PROBES, "removed_probes") \
 	X(MISSING_RANKS, "missing_ranks") X(REPEATED_RANKS, "repeated_ranks") \
-	X(FROM, "from_us") X(UNTIL, "until_us") X(SKIP, "skip") X(COMM, "comm")
+	X(FROM, "from_us") X(UNTIL, "until_us") X(SKIP, "skip") X(COMM, "comm") \
+	X(GAPS, "gaps")
 #define ROW_FIELDS(X) \
 	X(EVENT_NAME, "name") X(NRANKS, "nranks") X(MEMBERS, "members") \
 	X(SIZE_CLASS, "size_class") X(CHANNELS, "channels") X(CALLS, "calls") X(BYTES, "bytes") \
@@ -248,6 +249,7 @@ static bool on_end(void *context, bool whole, struct error *error)
 	run->whole = get_flag(reader, WHOLE);
 	run->early = !has(reader, WHOLE);
 	run->warnings = get_count(reader, WARNINGS, INT64_MAX, 0);
+	run->gaps = get_count(reader, GAPS, INT64_MAX, 0);
 	read_selection(reader, &run->selection);
 	read_flaws(reader, run);
 

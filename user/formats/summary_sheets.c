@@ -1,6 +1,7 @@
 #include "formats/summary_sheets.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum { LONGEST_MEMBERS = 24, LONGEST_SYMBOL = 48, SITES_SHOWN = 5 };
 
@@ -34,7 +35,8 @@ static const struct column op_columns[] = {
 	{ "size_class", "size", OF_SIZE_CLASS }, { "dtype", "type", OF_TEXT },
 	{ "algo", "algo", OF_TEXT }, { "proto", "proto", OF_TEXT }, { "channels", "ch", OF_COUNT },
 
-	{ "calls", "calls", OF_COUNT }, { "bytes", "bytes", OF_BYTES },
+	{ NULL, "calls", OF_COUNT }, { NULL, "bytes", OF_BYTES },
+	{ "calls", NULL, OF_COUNT }, { "bytes", NULL, OF_BYTES },
 	{ "unfinished", NULL, OF_COUNT }, { "partial", NULL, OF_COUNT },
 	{ "failed", NULL, OF_COUNT }, { "at_most", NULL, OF_COUNT }, { "timed", NULL, OF_COUNT },
 
@@ -60,11 +62,16 @@ static void add_kind(struct sheet *sheet, const struct summary_row *row)
 	sheet_number(sheet, kind->channels);
 }
 
-static void add_counts(struct sheet *sheet, const struct summary_row *row)
+static void add_counts(struct sheet *sheet, const struct summary_row *row,
+		       const struct costs *costs)
 {
+	long double bytes = row->kind.size_class == UNKNOWN ? UNKNOWN : row->bytes;
+	char mark = costs->most_gaps ? '~' : 0;
+
+	sheet_marked(sheet, mark, roundl(row->calls * costs->scale));
+	sheet_marked(sheet, mark ?: row->at_most ? '<' : 0, roundl(bytes * costs->scale));
 	sheet_number(sheet, row->calls);
-	sheet_marked(sheet, row->at_most ? '<' : 0,
-		     row->kind.size_class == UNKNOWN ? UNKNOWN : row->bytes);
+	sheet_number(sheet, bytes);
 	sheet_number(sheet, row->unfinished);
 	sheet_number(sheet, row->partial);
 	sheet_number(sheet, row->failed);
@@ -96,7 +103,7 @@ struct sheet *summary_sheet_ops(const struct summary *summary, sheet_list *sheet
 
 	vector_for_each(&summary->rows, row) {
 		add_kind(sheet, row);
-		add_counts(sheet, row);
+		add_counts(sheet, row, &summary->costs);
 		add_times(sheet, row);
 	}
 	return sheet;
@@ -121,6 +128,30 @@ struct sheet *summary_sheet_ranks(const struct summary *summary, sheet_list *she
 		sheet_marked(sheet, mark, share->communicating_ns);
 		sheet_marked(sheet, mark, share_fraction(share));
 		sheet_number(sheet, share->lower_bound);
+	}
+	return sheet;
+}
+
+struct sheet *summary_sheet_costs(const struct summary *summary, sheet_list *sheets)
+{
+	static const struct column columns[] = {
+		PROCESS_COLUMNS,
+		{ "traced_us", "traced", OF_TIME },
+		{ "live_us", "with probes", OF_TIME },
+		{ "hits", "hits", OF_COUNT },
+		{ "cost_us", "cost", OF_TIME },
+		{ "share", "share", OF_SHARE },
+	};
+	struct sheet *sheet =
+		sheet_new(sheets, "overhead", "Estimated overhead of tracing", columns);
+
+	vector_for_each(&summary->costs.rows, cost) {
+		sheet_process(sheet, members_process(&summary->members, cost->process));
+		sheet_number(sheet, cost->traced_ns);
+		sheet_number(sheet, cost->live_ns);
+		sheet_number(sheet, cost->hits);
+		sheet_number(sheet, cost->cost_ns);
+		sheet_number(sheet, cost_share(cost));
 	}
 	return sheet;
 }

@@ -7,6 +7,7 @@
 
 struct sheet *summary_sheet_ops(const struct summary *summary, sheet_list *sheets);
 struct sheet *summary_sheet_ranks(const struct summary *summary, sheet_list *sheets);
+struct sheet *summary_sheet_costs(const struct summary *summary, sheet_list *sheets);
 struct sheet *summary_sheet_sites(const struct summary *summary, sheet_list *sheets);
 
 /* A communicator's world ranks, cut short if they are many, or else its size. */

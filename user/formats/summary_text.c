@@ -171,6 +171,46 @@ static void print_losses(const struct summary *summary, FILE *out)
 		summary->complete ? "" : " or more, because a trace is cut short");
 }
 
+static void print_cost(const char *before, const struct process_cost *cost, FILE *out)
+{
+	fprintf(out, "%s%s%% (%s%s)", before, units_plain(100 * cost_share(cost)).text,
+		cost->label.world_rank == UNKNOWN ? "" : "rank ", cost->label.text);
+}
+
+static void print_overhead(const struct summary *summary, FILE *out)
+{
+	enum { MOST_LISTED = 8 };
+	const struct costs *costs = &summary->costs;
+
+	fputs("Estimated overhead:", out);
+	if (costs->rows.count <= MOST_LISTED) {
+		vector_for_each(&costs->rows, cost)
+			print_cost(cost == costs->rows.items ? " " : ", ", cost, out);
+	} else {
+		print_cost(" from ", costs->lowest, out);
+		print_cost(" to ", costs->highest, out);
+	}
+	fputs(".\n", out);
+	if (cost_share(costs->highest) > MAX(HIGH_OVERHEAD, costs->budget))
+		fprintf(out, "Warning: tracing slowed the job, and the times include that. %s\n",
+			costs->budget ? "A budget needs a capture of several seconds to even out."
+			: summary->most_detail == DETAIL_STEP
+				? "Leave out --detail step, or give --budget 1%."
+				: "--budget 1% holds the cost down.");
+}
+
+static void print_sampling(const struct costs *costs, FILE *out)
+{
+	fprintf(out,
+		"Under a budget of %g%%, the probes were live for %s%% of the time. Totals marked "
+		"~ "
+		"are estimates, scaled up from those windows%s. All else is of the windows "
+		"alone.\n",
+		100 * costs->budget, units_plain(100 / costs->scale).text,
+		costs->windows_slowed ? ", and are low, as the probes slowed the job within them"
+				      : "");
+}
+
 static void print_share(const char *which, const struct share *share, FILE *out)
 {
 	fprintf(out, "%s %s%.1f%% (%s%s)", which, share->lower_bound ? ">" : "",
@@ -208,6 +248,10 @@ void summary_print_notes(const struct summary *summary, FILE *out)
 void summary_print_caveats(const struct summary *summary, FILE *out)
 {
 	print_gaps(summary, out);
+	if (summary->costs.most_gaps)
+		print_sampling(&summary->costs, out);
+	if (summary->costs.rows.count)
+		print_overhead(summary, out);
 	print_losses(summary, out);
 }
 

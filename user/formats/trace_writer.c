@@ -221,7 +221,7 @@ static void write_window(const struct trace_writer *writer, const struct trace_w
 /* An idle job adds nothing to its trace. */
 static void write_cost(const struct trace_writer *writer, const struct trace_cost *cost)
 {
-	if (!cost->hits)
+	if (!cost->hits && !cost->cost_ns && !cost->is_last)
 		return;
 
 	yajl_gen json =

@@ -62,8 +62,9 @@ struct source {
 /* Why and when open spans are closed without their end having been seen. */
 struct cut {
 	int64_t time_ns;
-	bool unfinished; /* the capture or the process has ended */
-	bool partial;	 /* records were lost */
+	bool unfinished;  /* the capture or the process has ended */
+	bool partial;	  /* records were lost */
+	bool ends_window; /* by design, so counting starts afresh, as at an attach */
 };
 
 /* Gives the span an id that is new in the trace. */

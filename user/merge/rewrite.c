@@ -218,6 +218,8 @@ static bool edit_instant(struct rewriter *rewriter, int64_t *time_ns)
 		return false;
 	if (copied_is(event, TRACE_WINDOW))
 		return edit_window(rewriter, time_ns);
+	if (copied_is(event, TRACE_COST))
+		return *time_ns >= rewriter->merge->selection.from_ns && *time_ns < until_ns;
 	if (copied_is(event, TRACE_STATE) || copied_is(event, TRACE_ATTACH))
 		return *time_ns < until_ns;
 	if (copied_is(event, TRACE_PROCESS) && event->owner->process)
@@ -301,6 +303,7 @@ static void write_start(struct rewriter *rewriter)
 	vector_for_each(&merge->inputs, input) {
 		int64_t stuck_after_ns = (*input)->start.stuck_after_ns;
 
+		start.budget = MAX(start.budget, (*input)->start.budget);
 		start.detail = MIN(start.detail, (*input)->start.detail);
 		if (stuck_after_ns &&
 		    (!start.stuck_after_ns || stuck_after_ns < start.stuck_after_ns))

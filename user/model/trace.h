@@ -92,6 +92,7 @@ struct trace_cost {
 	int64_t live_ns; /* how much of that interval lay in windows */
 	uint64_t hits;
 	int64_t cost_ns; /* an estimate, summed over the process's threads */
+	bool is_last;
 };
 
 /* Something that the trace leaves out. */

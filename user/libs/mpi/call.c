@@ -76,7 +76,8 @@ static struct cut ending_of(const struct span *call)
 {
 	bool is_timed = span_says(call, SPAN_TIMING, TIMING_HOST);
 
-	return (struct cut){ is_timed ? call->end_ns : 0, call->unfinished, call->partial };
+	return (struct cut){ is_timed ? call->end_ns : 0, call->unfinished,
+			     .partial = call->partial };
 }
 
 static const struct mpi_status *status_at(const struct mpi_decoder *decoder,

@@ -102,6 +102,16 @@ void mpi_comms_note_loss(struct mpi_comms *comms)
 	table_clear(&comms->objects, free);
 }
 
+void mpi_comms_count_afresh(struct mpi_comms *comms)
+{
+	struct known *known;
+
+	table_for_each(&comms->known, known)
+		known->collectives = 0;
+	comms->from_start = comms->lost_count = false;
+	table_clear(&comms->objects, free);
+}
+
 void mpi_comms_free(struct mpi_comms *comms)
 {
 	table_clear(&comms->known, free);

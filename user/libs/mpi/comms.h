@@ -31,6 +31,7 @@ void mpi_comms_forget_object(struct mpi_comms *comms, uint64_t handle);
 /* Forgets all that a missed call could have changed. */
 void mpi_comms_note_loss(struct mpi_comms *comms);
 
+void mpi_comms_count_afresh(struct mpi_comms *comms);
 void mpi_comms_free(struct mpi_comms *comms);
 
 #endif

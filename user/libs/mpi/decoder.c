@@ -176,7 +176,9 @@ void mpi_decoder_cut(void *context, struct cut cut)
 
 	frames_cut(&decoder->owner, cut);
 	mpi_requests_drop_all(&decoder->requests);
-	if (cut.partial)
+	if (cut.ends_window)
+		mpi_comms_count_afresh(&decoder->comms);
+	else if (cut.partial)
 		mpi_comms_note_loss(&decoder->comms);
 }
 

@@ -185,7 +185,7 @@ void nccl_decoder_cut(void *context, struct cut cut)
 	nccl_ops_cut(&decoder->ops, cut);
 	nccl_tasks_cut(&decoder->tasks, cut);
 	nccl_control_cut(&decoder->control, cut);
-	nccl_plans_forget(&decoder->plans, cut.partial);
+	nccl_plans_forget(&decoder->plans, cut.partial && !cut.ends_window);
 	nccl_calls_forget_all(&decoder->calls);
 }
 

@@ -1,0 +1,210 @@
+"""A capture's estimate of its own cost, and --budget."""
+
+import dataclasses
+import itertools
+import json
+import signal
+import time
+
+import faults
+import kernel
+import pytest
+import synthetic
+from harness import ROOT, Process, commbpf, report
+
+LOOP = ROOT / "build/rig/call-loop"
+SECOND = 10**9
+
+
+def start_loop(lab):
+    return lab.start(Process, [LOOP]).wait_for("^ready$")
+
+
+def run_calls(loop, count):
+    lines = loop.output.count("\n")
+    loop.send(count).wait_until(lambda: loop.output.count("\n") > lines)
+
+
+def windows_in(tracer):
+    return tracer.path.read_text().count('"reason":"budget"')
+
+
+def test_a_capture_counts_the_hits_that_the_kernel_does_and_warns_of_a_high_cost(lab):
+    loop = start_loop(lab)
+    with kernel.counting_hits():
+        tracer = lab.attach(loop)
+        run_calls(loop, 1000)
+        assert kernel.hits(tracer) == 2 * 1000
+    loop.send(10**12)
+    tracer.wait_for(r"taking about \d+% .* --budget 1%")
+    tracer.popen.send_signal(signal.SIGINT)
+    tracer.wait()
+    assert tracer.search(r"^Estimated overhead: \S+% .*\nWarning: .*--budget 1%")
+    summary = report(tracer.path)
+    [rank], [row] = summary["overhead"], summary["ops"]
+    assert rank["hits"] >= 2 * row["timed"] and 0.05 < rank["share"]
+    assert "estimated" not in summary
+
+
+def test_a_cheap_job_is_traced_whole_under_a_budget(lab):
+    loop = start_loop(lab)
+    tracer = lab.attach(loop, "--budget", "10%")
+    run_calls(loop, 100)
+    trace = tracer.stop()
+    assert len(trace.of("coll")) == 100
+    assert [window["reason"] for window in trace.named("window")] == ["signal"]
+    summary = report(trace.path)
+    assert (summary["budget"], summary["overhead"][0]["hits"]) == (0.1, 200)
+    assert "estimated" not in summary and "~" not in tracer.output
+
+
+def test_a_busy_job_has_probes_only_in_windows_that_begin_on_the_second(lab):
+    loops = [start_loop(lab).send(10**12) for _ in range(2)]
+    tracers = [lab.attach(loop, "--budget", "20%") for loop in loops]
+    for tracer in tracers:
+        tracer.wait_until(lambda tracer=tracer: windows_in(tracer) >= 2)
+    for trace in [tracer.stop() for tracer in tracers]:
+        windows = [(w["from_us"] * 1000, w["until_us"] * 1000) for w in trace.named("window")]
+        assert all(a[1] < b[0] for a, b in itertools.pairwise(windows))
+        for span in trace.spans:
+            assert any(since - 1 <= span.start <= span.end <= until + 1 for since, until in windows)
+            assert not span.args.get("unfinished") or span.end >= windows[-1][1] - 1
+        # Never early. How late depends on the machine's load, which the benchmark controls.
+        assert (int(trace.start["epoch_ns"]) + windows[1][0] + 10**6) % SECOND < SECOND / 2
+
+        summary = report(trace.path)
+        [row] = summary["ops"]
+        live = sum(until - since for since, until in windows) / (windows[-1][1] - windows[0][0])
+        assert summary["estimated"] and not summary["whole"]
+        assert summary["coverage"] == pytest.approx(live, rel=1e-3)
+        assert row["estimated_calls"] == pytest.approx(row["calls"] / live, rel=1e-3)
+    assert tracers[0].search(r"allreduce .* ~\d+ ") and tracers[0].search("~ are estimates")
+
+
+def test_between_windows_the_job_has_no_probe_and_its_exit_is_still_told(lab):
+    loop = start_loop(lab)
+    with kernel.counting_hits():
+        # The first window's debt takes many seconds to earn back.
+        tracer = lab.attach(loop, "--budget", "0.1%")
+        while not windows_in(tracer):
+            run_calls(loop, 100_000)
+        before = kernel.hits(tracer)
+        run_calls(loop, 1000)
+        assert kernel.hits(tracer) == before
+    loop.popen.stdin.close()
+    trace = tracer.trace()
+    last = trace.named("window")[-1]
+    assert (last["reason"], last["from_us"]) == ("exit", last["until_us"])
+    assert report(trace.path)["overhead"][0]["hits"] == before
+
+
+def test_a_kernel_that_detaches_slowly_is_refused(lab):
+    tracer = lab.capture("-p", start_loop(lab).pid, "--budget", "1%", pretend="no-uprobe-multi")
+    assert "cannot hold a budget" in tracer.wait(1).output
+    assert not tracer.path.exists()
+
+
+@pytest.mark.parametrize("text", ["0", "0.01", "0.05%", "51%", "-1%", "nan%", "much"])
+def test_a_budget_that_makes_no_sense_is_wrong_usage(text):
+    assert commbpf("-p", 2**22, "--budget", text).returncode == 2
+
+
+def strike_in_a_gap(lab, case, budget):
+    tracer = lab.attach(faults.as_option(case.pids), "--budget", budget)
+    case.hurry(lambda: tracer.wait_until(lambda: windows_in(tracer) >= case.ranks))
+    case.strike()
+    time.sleep(2.5)
+    return faults.diagnose(tracer.stop().path, "--stuck-after", 1)
+
+
+@dataclasses.dataclass
+class BusyOnRig(faults.OnRig):
+    def hurry(self, until):
+        self.job.release()
+        until()
+
+    def strike(self):
+        self.signal_culprit()
+
+
+def test_a_hang_that_begins_in_a_gap_is_seen_from_memory(lab, newest_nccl):
+    with faults.running(lab, BusyOnRig("stop", 1, ranks=2, nccl=newest_nccl)) as case:
+        status, result = strike_in_a_gap(lab, case, "0.1%")
+    assert status == 3
+    assert [(f["kind"], faults.named(f)) for f in result["findings"]] == [("hang", [1])]
+
+
+def sampled(*events, windows, ranks=2):
+    """A trace of 10 s. `windows` has each rank's, in microseconds."""
+    marks = []
+    for pid, intervals in enumerate(windows, 1):
+        probed = {"lib": "nccl", "detail": "proxy"}
+        marks.append(synthetic.instant("attach", pid, **probed))
+        cost = {"interval_us": 1e7, "live_us": 0, "hits": 10, "cost_us": 100}
+        marks.append(synthetic.instant("cost", pid, lib="nccl", **cost))
+        for since, until in intervals:
+            reason = "signal" if until == 1e7 else "budget"
+            edges = {"from_us": since, "until_us": until, "reason": reason}
+            marks.append(synthetic.instant("window", pid, since, **edges, **probed))
+    trace = json.loads(synthetic.as_trace(*synthetic.world(ranks), *marks, *events))
+    trace[0]["args"]["budget_percent"] = 1
+    return json.dumps(trace)
+
+
+EACH_SECOND = [(second * 1e6, second * 1e6 + 2e5) for second in range(10)] + [(1e7, 1e7)]
+WHOLE = [(0, 1e7)]
+
+
+def meetings(times_us, late_us):
+    return [
+        synthetic.coll(at + rank * late_us, late_us * (1 - rank) + 100, rank + 1)
+        | {"args": synthetic.coll(id=2 * seq + rank, rank=rank, seq=seq, timing="host")["args"]}
+        for seq, at in enumerate(times_us)
+        for rank in range(2)
+    ]
+
+
+def kinds_found(save, trace, *options):
+    _, result = faults.diagnose(save(trace), *options)
+    return [(finding["kind"], finding["ranks"]) for finding in result["findings"]]
+
+
+def test_a_rank_that_comes_late_out_of_a_gap_may_have_waited_there(save):
+    events = meetings([second * 1e6 + 1000 for second in range(10)], 50_000)
+    assert kinds_found(save, sampled(*events, windows=[WHOLE] * 2)) == [("straggler", [1])]
+    assert kinds_found(save, sampled(*events, windows=[EACH_SECOND] * 2)) == []
+
+
+def test_a_straggler_within_windows_is_named_with_its_share_of_the_time_seen(save):
+    times = [second * 1e6 + 1000 + step * 40_000 for second in range(10) for step in range(4)]
+    trace = sampled(*meetings(times, 20_000), windows=[EACH_SECOND] * 2)
+    [finding] = faults.diagnose(save(trace))[1]["findings"]
+    assert (finding["kind"], finding["ranks"]) == ("straggler", [1])
+    assert finding["cost_share"] == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_rank_in_a_gap_is_not_taken_to_have_stopped_calling(save):
+    waiting = synthetic.coll(2e6, 8e6, id=9, rank=0, seq=1, timing="host", unfinished=True)
+    events = [*meetings([1000], 0), waiting]
+    options = "--stuck-after", 1
+    assert kinds_found(save, sampled(*events, windows=[WHOLE] * 2), *options) == [("hang", [1])]
+    gapped = sampled(*events, windows=[WHOLE, [(0, 1e6), (1e7, 1e7)]])
+    assert ("hang", [1]) not in kinds_found(save, gapped, *options)
+
+
+def test_diff_takes_no_call_for_gone_that_a_gap_can_hide(save):
+    def run(name, ops, windows):
+        calls = [
+            synthetic.coll(1000 * i, 100, 1 + i % 2, id=i, rank=i % 2, op=ops[i // 2 % len(ops)])
+            for i in range(160)
+        ]
+        return save(sampled(*calls, windows=[windows] * 2), name)
+
+    def verdict(base, new):
+        return json.loads(commbpf("diff", "--json", "--pattern-only", base, new).stdout)["verdict"]
+
+    both = run("both.json", ["allreduce", "broadcast"], WHOLE)
+    fewer, hidden = run("a.json", ["allreduce"], WHOLE), run("b.json", ["allreduce"], EACH_SECOND)
+    assert (verdict(both, fewer), verdict(both, hidden)) == ("changed", "same")
+    assert verdict(hidden, both) == "same"
+    assert verdict(run("other.json", ["broadcast"], WHOLE), hidden) == "unusable"
