@@ -8,6 +8,9 @@ FUZZ_SECONDS ?= 60
 # How far clang's analyzer follows each function. `make soak` has time for its default.
 ANALYZER_NODES ?= 75000
 
+# gcc copies a span with `rep movs`, which takes several times as long as memcpy().
+TUNING     := $(shell $(CC) -mstringop-strategy=libcall -E - </dev/null >/dev/null 2>&1 && \
+		echo -mstringop-strategy=libcall)
 WARNINGS   := -Wall -Wextra -Werror
 PLUGIN     := $(BUILD)/libnccl-profiler-commbpf.so
 PLUGIN_FLAGS := -std=gnu11 -D_GNU_SOURCE -U_FORTIFY_SOURCE -Iinclude $(WARNINGS)
@@ -59,7 +62,7 @@ $(BUILD)/static/commbpf: $(USER_OBJECTS)
 
 $(BUILD)/%.o: %.c | $(SKELETONS)
 	@mkdir -p $(@D)
-	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+	$(CC) $(USER_FLAGS) $(TUNING) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h include/*.h vmlinux/*.h)
 	@mkdir -p $(@D)

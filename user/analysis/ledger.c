@@ -9,10 +9,6 @@ enum { MOST_OPEN = 4096 };
 /* Positions are shifted and added to. */
 #define MOST_POSITION (INT64_C(1) << 53)
 
-struct word_key {
-	char text[WORD_BYTES];
-};
-
 struct seat_key {
 	uint64_t comm, rank, process;
 };
@@ -27,22 +23,13 @@ struct ledger ledger_new(struct selection selection, size_t most_entries)
 		.by_number = TABLE_OF(uint64_t),
 		.by_id = TABLE_OF(uint64_t),
 		.seats = TABLE_OF(struct seat_key),
-		.words = TABLE_OF(struct word_key),
+		.words = lexicon_new(),
 	};
 }
 
 const char *ledger_word(struct ledger *ledger, const char *word)
 {
-	struct word_key key = { "" };
-
-	if (!word || !*word)
-		return NULL;
-	strncpy(key.text, word, sizeof(key.text) - 1);
-
-	struct word_key *kept = table_obtain(&ledger->words, &key, sizeof(*kept));
-
-	*kept = key;
-	return kept->text;
+	return lexicon_keep(&ledger->words, word);
 }
 
 static struct ledger_trace *trace_of(struct ledger *ledger, uint32_t clock)
@@ -119,12 +106,14 @@ static struct seat *seat_of(struct ledger *ledger, struct ledger_process *proces
 static bool is_uneven(const struct span *span)
 {
 	static const char *const marks[] = { "gatherv", "catterv", "toallv", "toallw" };
+	bool may_be_marked = strpbrk(span->name, "vVwW");
 
-	for (size_t i = 0; i < ARRAY_SIZE(marks) && strpbrk(span->name, "vVwW"); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(marks) && may_be_marked; i++)
 		if (strcasestr(span->name, marks[i]))
 			return true;
 	return span->summed || span_says(span, SPAN_OP, "neighbor") ||
-	       (strcasestr(span->name, "reduce_scatter") && !strstr(span->name, "_block"));
+	       (strpbrk(span->name, "sS") && strcasestr(span->name, "reduce_scatter") &&
+		!strstr(span->name, "_block"));
 }
 
 /* Where the call was not seen, NCCL shows what it only moves as bytes. */
@@ -405,7 +394,7 @@ void ledger_free(struct ledger *ledger)
 	table_clear(&ledger->by_number, release_process);
 	table_clear(&ledger->by_id, release_comm);
 	table_clear(&ledger->seats, release_seat);
-	table_clear(&ledger->words, free);
+	lexicon_free(&ledger->words);
 	members_free(&ledger->members);
 	free(ledger->traces.items);
 	free(ledger->processes.items);

@@ -7,6 +7,7 @@
 
 #include "analysis/members.h"
 #include "analysis/selection.h"
+#include "model/lexicon.h"
 
 struct ledger_trace {
 	uint32_t clock;
@@ -115,7 +116,8 @@ struct ledger {
 
 	struct selection selection;
 	size_t most_entries; /* for each seat */
-	struct table by_clock, by_number, by_id, seats, words;
+	struct table by_clock, by_number, by_id, seats;
+	struct lexicon words;
 };
 
 /* With a `most_entries` of SIZE_MAX, memory grows by about 100 bytes for each collective. */

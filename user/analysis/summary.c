@@ -10,7 +10,8 @@
 enum { MOST_NOTES = 32 };
 
 struct tally_key {
-	struct summary_kind kind;
+	const char *words[SPAN_WORDS]; /* the lexicon's */
+	int64_t nranks, size_class, channels;
 	uint64_t comm;
 };
 
@@ -33,6 +34,7 @@ struct summary summary_new(struct selection selection)
 		.shares = shares_new(),
 		.costs = costs_new(),
 		.callers = callers_new(),
+		.lexicon = lexicon_new(),
 		.by_comm = TABLE_OF(struct tally_key),
 		.graph_users = TABLE_OF(uint64_t),
 		.gpu_timers = TABLE_OF(uint64_t),
@@ -60,33 +62,36 @@ int64_t summary_size_class(const struct span *task)
 
 static struct tally *tally_of(struct summary *summary, const struct span *task)
 {
-	struct tally_key key = {
-		.kind.nranks = number_or_unknown(task, SPAN_NRANKS),
-		.kind.channels = number_or_unknown(task, SPAN_CHANNELS),
-		.kind.size_class = summary_size_class(task),
-		.comm = number_or_unknown(task, SPAN_COMM),
-	};
+	struct tally_key key;
 
 	for (size_t i = 0; i < SPAN_WORDS; i++)
-		if (task->words[i])
-			memcpy(key.kind.words[i], task->words[i],
-			       strnlen(task->words[i], WORD_BYTES - 1));
+		key.words[i] = lexicon_keep(&summary->lexicon, task->words[i]);
+	key.nranks = number_or_unknown(task, SPAN_NRANKS);
+	key.size_class = summary_size_class(task);
+	key.channels = number_or_unknown(task, SPAN_CHANNELS);
+	key.comm = number_or_unknown(task, SPAN_COMM);
 
 	struct tally *tally = table_obtain(&summary->by_comm, &key, sizeof(*tally));
+	struct summary_kind *kind = &tally->row.kind;
 
+	if (tally->row.calls)
+		return tally;
+	*kind = (struct summary_kind){ .nranks = key.nranks, key.size_class, key.channels };
+	for (size_t i = 0; i < SPAN_WORDS; i++)
+		if (key.words[i])
+			memcpy(kind->words[i], key.words[i], WORD_BYTES);
 	tally->comm = key.comm;
-	tally->row.kind = key.kind;
 	return tally;
 }
 
 /* For these, a task's count is one rank's share of the whole. */
-static bool counts_a_share(const char *op)
+static bool counts_a_share(const char op[WORD_BYTES])
 {
-	static const char *const ops[] = { "allgather", "reducescatter", "alltoall", "gather",
-					   "scatter" };
+	static const char ops[][WORD_BYTES] = { "allgather", "reducescatter", "alltoall", "gather",
+						"scatter" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(ops); i++)
-		if (strcmp(op, ops[i]) == 0)
+		if (memcmp(op, ops[i], 4) == 0 && strcmp(op, ops[i]) == 0)
 			return true;
 	return false;
 }
@@ -118,7 +123,7 @@ static void add_task(struct summary *summary, const struct span *task)
 	struct summary_row *row = &tally->row;
 	int64_t bytes = MAX(number_or_unknown(task, SPAN_BYTES), 0);
 	bool ended = !task->unfinished && !task->partial && !task->failed;
-	bool launch_only = strcmp(row->kind.words[SPAN_TIMING], TIMING_LAUNCH) == 0;
+	bool launch_only = span_says(task, SPAN_TIMING, TIMING_LAUNCH);
 	bool is_dated = summary->starts && task->clock == summary->started_clock;
 
 	summary->replays += task->replay;
@@ -374,6 +379,7 @@ void summary_free(struct summary *summary)
 	free(summary->rows.items);
 	free(summary->notes.items);
 	table_clear(&summary->by_comm, release_tally);
+	lexicon_free(&summary->lexicon);
 	table_clear(&summary->graph_users, free);
 	table_clear(&summary->gpu_timers, free);
 	alignment_free(&summary->alignment);

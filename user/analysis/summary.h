@@ -12,6 +12,7 @@
 #include "analysis/shares.h"
 #include "analysis/variation.h"
 #include "analysis/warmup.h"
+#include "model/lexicon.h"
 #include "util/vector.h"
 
 /* The size class of a task that carries nothing. */
@@ -89,6 +90,7 @@ struct summary {
 
 	uint32_t started_clock; /* of the latest start */
 	bool has_undated;
+	struct lexicon lexicon;
 	struct table by_comm;
 	size_t starts, ends;
 };

@@ -79,14 +79,19 @@ static void drop_impossible(struct span *span)
 			span->known &= ~(left & -left);
 }
 
-void source_deliver(const struct source *source, const struct span *span)
+void source_deliver(const struct source *source, struct span *span)
 {
-	struct span shifted = *span;
+	int64_t origin_ns = source->timeline->origin_ns;
+	uint32_t known = span->known;
 
-	drop_impossible(&shifted);
-	shifted.start_ns -= source->timeline->origin_ns;
-	shifted.end_ns -= source->timeline->origin_ns;
-	sink_deliver(&source->timeline->sink, (struct event){ EVENT_SPAN, .span = &shifted });
+	/* A span is large, so it is changed and changed back rather than copied. */
+	drop_impossible(span);
+	span->start_ns -= origin_ns;
+	span->end_ns -= origin_ns;
+	sink_deliver(&source->timeline->sink, (struct event){ EVENT_SPAN, .span = span });
+	span->start_ns += origin_ns;
+	span->end_ns += origin_ns;
+	span->known = known;
 }
 
 void source_deliver_cut(const struct source *source, struct span *span, struct cut cut)

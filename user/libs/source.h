@@ -80,7 +80,8 @@ void source_set_site(const struct source *source, struct span *span, uint64_t re
 /* For a span whose start was missed: it must have been open ever since records were complete. */
 void source_backdate(const struct source *source, struct span *span);
 
-void source_deliver(const struct source *source, const struct span *span);
+/* Leaves the span as it was. */
+void source_deliver(const struct source *source, struct span *span);
 
 /* Ends the span at the cut, marks it and delivers it. */
 void source_deliver_cut(const struct source *source, struct span *span, struct cut cut);

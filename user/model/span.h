@@ -116,7 +116,10 @@ static inline int64_t span_get(const struct span *span, enum span_number number)
 
 static inline bool span_says(const struct span *span, enum span_word word, const char *text)
 {
-	return span->words[word] && strcmp(span->words[word], text) == 0;
+	const char *said = span->words[word];
+
+	/* A decoder's words are mostly the very same constants, or differ at once. */
+	return said == text || (said && *said == *text && strcmp(said, text) == 0);
 }
 
 /* A collective or a transfer. A call counts as one if its library shows nothing but calls. */
