@@ -108,8 +108,8 @@ demo:
 	@scripts/demo
 
 bench:
-	@scripts/setup demo
-	@$(MAKE) $(QUIETLY) all rig
+	@scripts/setup bench
+	@$(MAKE) $(QUIETLY) all rig $(RIG_OUT)/call-loop
 	@scripts/bench $(ARGS)
 
 fuzz:
@@ -148,7 +148,7 @@ lint:
 	@scripts/setup lint
 	@$(MAKE) $(QUIETLY) $(SKELETONS) $(FUZZ_SEED)_types.h
 	@scripts/lint
-	@$(call tidy,$(USER_SOURCES) $(UNIT_SOURCES) $(FUZZ_SOURCES),$(USER_FLAGS))
+	@$(call tidy,$(USER_SOURCES) $(UNIT_SOURCES) $(FUZZ_SOURCES) packaging/static/accounts.c,$(USER_FLAGS))
 	@$(call tidy,tests/fuzz/seed.c,-Iinclude -isystem $(dir $(FUZZ_SEED)))
 	@$(call tidy,plugin/profiler.c,$(PLUGIN_FLAGS))
 	@$(call tidy,scripts/print-nccl-layout.c,$(USER_FLAGS))

@@ -26,7 +26,8 @@ def run_calls(loop, count):
 
 
 def windows_in(tracer):
-    return tracer.path.read_text().count('"reason":"budget"')
+    time.sleep(0.05)
+    return tracer.path.read_bytes().count(b'"reason":"budget"')
 
 
 def test_a_capture_counts_the_hits_that_the_kernel_does_and_warns_of_a_high_cost(lab):
@@ -60,7 +61,7 @@ def test_a_cheap_job_is_traced_whole_under_a_budget(lab):
 
 def test_a_busy_job_has_probes_only_in_windows_that_begin_on_the_second(lab):
     loops = [start_loop(lab).send(10**12) for _ in range(2)]
-    tracers = [lab.attach(loop, "--budget", "20%") for loop in loops]
+    tracers = [lab.attach(loop, "--budget", "5%") for loop in loops]
     for tracer in tracers:
         tracer.wait_until(lambda tracer=tracer: windows_in(tracer) >= 2)
     for trace in [tracer.stop() for tracer in tracers]:
