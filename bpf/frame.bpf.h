@@ -47,19 +47,24 @@ static __always_inline void read_frame(struct hit *hit, __u64 stack, struct fram
 }
 
 /*
- * Copies the first `count` arguments of a function at its entry. Stack slots past its last hold
- * the caller's own data, or zeros at the very top of a stack.
+ * Copies the first `count` arguments of a function at its entry, and returns its return address or
+ * 0. Stack slots past its last hold the caller's own data, or zeros at the very top of a stack.
  */
-static __always_inline void read_arguments(const struct pt_regs *regs, __u64 *arguments,
-					   const __u32 count)
+static __always_inline __u64 read_arguments(const struct pt_regs *regs, __u64 *arguments,
+					    const __u32 count)
 {
+	/* The return address lies just below those on the stack, so one read gets both. */
+	__u64 *below = arguments + REGISTER_ARGUMENTS - 1;
+	__u64 return_address =
+		bpf_probe_read_user(below, sizeof(*arguments) * (1 + count - REGISTER_ARGUMENTS),
+				    (const void *)RETURN_SLOT(regs))
+			? PEEK(__u64, RETURN_SLOT(regs))
+			: *below;
 	const __u64 passed[] = { ARG1(regs), ARG2(regs), ARG3(regs),
 				 ARG4(regs), ARG5(regs), ARG6(regs) };
 
 	__builtin_memcpy(arguments, passed, sizeof(passed));
-	bpf_probe_read_user(arguments + REGISTER_ARGUMENTS,
-			    sizeof(*arguments) * (count - REGISTER_ARGUMENTS),
-			    (const void *)STACK_ARGUMENT(regs, REGISTER_ARGUMENTS + 1));
+	return return_address;
 }
 
 #endif

@@ -61,7 +61,7 @@ struct {
 
 struct call {
 	__u64 arguments[16]; /* from 1, so that a parameter which the function lacks is 0 */
-	__u64 stack;
+	__u64 stack, return_address;
 	__u32 cookie, number;
 	struct mpi_function function; /* a global function cannot be given the constant one */
 };
@@ -219,8 +219,9 @@ static __always_inline void read_head(const struct array *array, struct mpi_head
 	PIN(bytes);
 	if (bytes > MPI_HEAD_BYTES)
 		bytes = MPI_HEAD_BYTES;
-	head->bytes =
-		bpf_probe_read_user(head->data, bytes, (const void *)array->address) ? 0 : bytes;
+	head->bytes = !bytes || bpf_probe_read_user(head->data, bytes, (const void *)array->address)
+			      ? 0
+			      : bytes;
 }
 
 static __always_inline __u32 length_of(const struct call *call, const struct mpi_function *function)
@@ -231,7 +232,7 @@ static __always_inline __u32 length_of(const struct call *call, const struct mpi
 }
 
 __noinline int keep_outputs(const struct mpi_layout *at, const struct call *call,
-			    const struct mpi_function *function, __u64 return_address)
+			    const struct mpi_function *function)
 {
 	if (!at || !call || !function)
 		return 0;
@@ -243,7 +244,7 @@ __noinline int keep_outputs(const struct mpi_layout *at, const struct call *call
 	__u64 statuses = argument(call, form == MPI_BLOCKING ? function->status : 0);
 	struct call_key key = { COOKIE_TAP(call->cookie), call->stack };
 	struct outputs outputs = {
-		.return_address = return_address,
+		.return_address = call->return_address,
 		.made = argument(call, form == MPI_BLOCKING ? function->makes : request),
 		.statuses = statuses == at->no_status ? 0 : statuses,
 		.flag = argument(call, function->flag),
@@ -254,8 +255,7 @@ __noinline int keep_outputs(const struct mpi_layout *at, const struct call *call
 	};
 
 	/* One that was thrown out of has left its own behind, for a later call to replace. */
-	if (form != MPI_BLOCKING || function->status || function->makes || function->flag)
-		bpf_map_update_elem(&open_calls, &key, &outputs, BPF_ANY);
+	bpf_map_update_elem(&open_calls, &key, &outputs, BPF_ANY);
 	return 0;
 }
 
@@ -344,15 +344,19 @@ __noinline int on_entry(struct mpi_layout *at, const struct call *call)
 	}
 	if ((record = record_open(&hit, FRAME_ENTRY, sizeof(*record)))) {
 		__builtin_memset(&record->comm, 0, sizeof(record->comm));
-		read_frame(&hit, call->stack, &record->frame);
+		record->frame.stack = call->stack;
+		record->frame.return_address = call->return_address;
+		hit.failed = !call->return_address;
 		record->is_from_library = is_in_library(at, record->frame.return_address);
 		read_passed(at, call, function, record);
 		read_head(&requests, &record->requests);
 		record_close(&hit, record, sizeof(*record));
 	}
-	send_array(&requests, MPI_HEAD_BYTES);
-	if (at->flavor != MPI_UNFAMILIAR)
-		keep_outputs(at, call, function, PEEK(__u64, call->stack));
+	if (requests.bytes > MPI_HEAD_BYTES)
+		send_array(&requests, MPI_HEAD_BYTES);
+	if (at->flavor != MPI_UNFAMILIAR && (MPI_FORM(call->number) != MPI_BLOCKING ||
+					     function->status || function->makes || function->flag))
+		keep_outputs(at, call, function);
 	return 0;
 }
 
@@ -398,7 +402,8 @@ __noinline int on_exit(const struct mpi_layout *at, __u32 cookie, __u64 stack, _
 	array.which = MPI_STATUSES;
 	array.address = outputs.statuses;
 	array.bytes = outputs.statuses ? (__u64)outputs.status_count * at->status_bytes : 0;
-	send_array(&array, MPI_HEAD_BYTES);
+	if (array.bytes > MPI_HEAD_BYTES)
+		send_array(&array, MPI_HEAD_BYTES);
 
 	if (!(record = record_open(&hit, FRAME_EVENT(cookie), sizeof(*record))))
 		return 0;
@@ -427,7 +432,7 @@ static __always_inline void enter(const struct pt_regs *regs, struct mpi_layout 
 	if (row >= MPI_ROWS)
 		return;
 	call.function = mpi_functions[row];
-	read_arguments(regs, call.arguments + 1, MPI_MOST_PARAMETERS);
+	call.return_address = read_arguments(regs, call.arguments + 1, MPI_MOST_PARAMETERS);
 	on_entry(at, &call);
 }
 

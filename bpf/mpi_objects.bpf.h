@@ -7,6 +7,7 @@
 #define MPI_OBJECTS_BPF_H
 
 #include "mpi_records.h"
+#include "peek.bpf.h"
 
 /* commbpf itself compiles this too, to read a process that has no probes. */
 #ifdef __bpf__
@@ -307,26 +308,53 @@ __noinline int read_members(const struct mpi_layout *at, __u64 object, int is_fr
 }
 #endif
 
+/* All but the members. It stands apart, as older kernels leave little stack for a glance. */
+__noinline int read_comm_itself(const struct mpi_layout *at, __u64 object, struct mpi_comm *comm)
+{
+	struct glance glance;
+	__u32 rank, nranks, inter;
+	__u64 group = object;
+
+	if (!at || !comm)
+		return false;
+	GLANCE(glance,
+	       object + (at->comm_context < at->comm_rank ? at->comm_context : at->comm_rank) / 8 *
+				8);
+	GLIMPSE(rank, glance, object + at->comm_rank);
+	if (at->comm_group)
+		GLIMPSE(group, glance, object + at->comm_group);
+	GLIMPSE(nranks, glance, group + at->size);
+	if (rank >= nranks || nranks > MOST_RANKS)
+		return false;
+	GLIMPSE(inter, glance, object + at->comm_inter);
+	comm->is_inter = inter & 1;
+	if (comm->is_inter)
+		return false;
+	comm->rank = rank;
+	comm->nranks = nranks;
+	for (int i = 0; i < 4 && (__u32)(at->context_mask[i / 2] >> 32 * (i % 2)); i++) {
+		GLIMPSE(rank, glance, object + at->comm_context + sizeof(rank) * i);
+		comm->context[i / 2] |= (__u64)rank << 32 * (i % 2) & at->context_mask[i / 2];
+	}
+	return true;
+}
+
+/* `comm` is zeroed. */
 __noinline int read_comm(struct mpi_layout *at, __u64 handle, int is_freed, struct mpi_comm *comm)
 {
 	if (!at || !comm)
 		return 0;
 
 	__u64 object = comm_object(at, handle);
-	__u32 rank = PEEK(__u32, object + at->comm_rank), nranks = comm_size(at, object);
 
-	if (!object || rank >= nranks || nranks > MOST_RANKS)
+	if (!object || !read_comm_itself(at, object, comm))
 		return 0;
-	comm->is_inter = PEEK(__u32, object + at->comm_inter) & 1;
-	if (comm->is_inter)
-		return 0;
-	comm->rank = rank;
-	comm->nranks = nranks;
 	if (!(at->knows_context && at->knows_members) && at->checks < MOST_CHECKS)
 		check_layout(at);
-	if (!at->knows_context)
+	if (!at->knows_context) {
+		comm->context[0] = comm->context[1] = 0;
 		return 0;
-	read_context(at, object, comm->context);
+	}
 	if (at->knows_members)
 		read_members(at, object, is_freed, comm);
 	/* The parts of a split share a context, so only their members tell them apart. */

@@ -52,10 +52,11 @@ static __always_inline __u64 find_program(const struct hit *hit, const struct nc
 }
 
 static __always_inline void close_call(struct hit *hit, const struct nccl_layout *at,
-				       struct nccl_call_record *record, __u64 comm)
+				       struct nccl_call_record *record, struct glance *glance,
+				       __u64 comm)
 {
 	if (is_comm(at, comm))
-		read_comm(hit, at, comm, &record->comm);
+		read_comm(hit, at, comm, glance, &record->comm);
 	else
 		record->comm = (struct nccl_comm){ 0 };
 	record_close(hit, record, sizeof(*record));
@@ -67,19 +68,21 @@ __noinline int on_call(__u32 cookie, __u64 info, __u64 return_slot, __u64 frame_
 	struct hit hit;
 	const struct nccl_layout *at = open_with_layout(&hit, cookie);
 	struct nccl_call_record *record;
+	struct glance glance;
 	__u64 comm;
 
 	if (!at || !(record = record_open(&hit, NCCL_RECORD_CALL, sizeof(*record))))
 		return 0;
-	READ(&hit, record->arguments.func, info + at->info_func);
-	READ(&hit, record->arguments.input, info + at->info_input);
-	READ(&hit, record->arguments.output, info + at->info_output);
-	READ(&hit, record->arguments.count, info + at->info_count);
-	READ(&hit, record->arguments.dtype, info + at->info_dtype);
-	READ(&hit, record->arguments.root, info + at->info_root);
-	READ(&hit, comm, info + at->info_comm);
+	GLANCE(glance, info);
+	TAKE(&hit, record->arguments.func, glance, info + at->info_func);
+	TAKE(&hit, record->arguments.input, glance, info + at->info_input);
+	TAKE(&hit, record->arguments.output, glance, info + at->info_output);
+	TAKE(&hit, record->arguments.count, glance, info + at->info_count);
+	TAKE(&hit, record->arguments.dtype, glance, info + at->info_dtype);
+	TAKE(&hit, record->arguments.root, glance, info + at->info_root);
+	TAKE(&hit, comm, glance, info + at->info_comm);
 	record->return_address = find_program(&hit, at, return_slot, frame_pointer, true);
-	close_call(&hit, at, record, comm);
+	close_call(&hit, at, record, &glance, comm);
 	return 0;
 }
 
@@ -90,6 +93,7 @@ static __noinline int on_api(struct pt_regs *regs, __u32 cookie)
 	struct hit hit;
 	const struct nccl_layout *at = open_with_layout(&hit, cookie);
 	struct nccl_call_record *record;
+	struct glance glance;
 
 	if (!at || !(record = record_open(&hit, NCCL_RECORD_CALL, sizeof(*record))))
 		return 0;
@@ -124,7 +128,7 @@ static __noinline int on_api(struct pt_regs *regs, __u32 cookie)
 	}
 	record->return_address =
 		find_program(&hit, at, RETURN_SLOT(regs), FRAME_POINTER(regs), false);
-	close_call(&hit, at, record, comm);
+	close_call(&hit, at, record, &glance, comm);
 	return 0;
 }
 

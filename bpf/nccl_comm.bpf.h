@@ -21,6 +21,10 @@ struct {
 	((offset) == NCCL_ABSENT ? (void)((destination) = (otherwise)) \
 				 : (void)READ(hit, destination, (base) + (offset)))
 
+#define TAKE_OR(hit, destination, glance, base, offset, otherwise) \
+	((offset) == NCCL_ABSENT ? (void)((destination) = (otherwise)) \
+				 : (void)TAKE(hit, destination, glance, (base) + (offset)))
+
 /* A global function cannot be given a hit, so it opens its own. Returns NULL if it cannot. */
 static __always_inline struct nccl_layout *open_with_layout(struct hit *hit, __u32 cookie)
 {
@@ -30,14 +34,15 @@ static __always_inline struct nccl_layout *open_with_layout(struct hit *hit, __u
 }
 
 static __always_inline void read_comm(struct hit *hit, const struct nccl_layout *at, __u64 address,
-				      struct nccl_comm *comm)
+				      struct glance *glance, struct nccl_comm *comm)
 {
 	comm->address = address;
-	READ(hit, comm->rank, address + at->comm_rank);
-	READ(hit, comm->nranks, address + at->comm_nranks);
-	READ_OR(hit, comm->hash, address, at->comm_hash, 0);
-	READ_OR(hit, comm->device, address, at->comm_device, -1);
-	READ_OR(hit, comm->bus_id, address, at->comm_bus_id, 0);
+	GLANCE(*glance, address + (at->comm_hash == NCCL_ABSENT ? at->comm_rank : at->comm_hash));
+	TAKE(hit, comm->rank, *glance, address + at->comm_rank);
+	TAKE(hit, comm->nranks, *glance, address + at->comm_nranks);
+	TAKE_OR(hit, comm->hash, *glance, address, at->comm_hash, 0);
+	TAKE_OR(hit, comm->device, *glance, address, at->comm_device, -1);
+	TAKE_OR(hit, comm->bus_id, *glance, address, at->comm_bus_id, 0);
 	READ_OR(hit, comm->node, address - NCCL_NODE_BEFORE_LOCAL_RANK, at->comm_local_rank, -1);
 }
 

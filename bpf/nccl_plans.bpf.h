@@ -34,30 +34,30 @@ struct walk {
 enum progress { MORE, DONE, CYCLIC };
 
 static __always_inline void read_coll(struct hit *hit, const struct nccl_layout *at, __u64 task,
-				      struct nccl_task_record *record)
+				      const struct glance *glance, struct nccl_task_record *record)
 {
-	READ(hit, record->arguments.func, task + at->coll_func);
-	READ(hit, record->arguments.input, task + at->coll_input);
-	READ(hit, record->arguments.output, task + at->coll_output);
-	READ(hit, record->arguments.count, task + at->coll_count);
-	READ(hit, record->arguments.dtype, task + at->coll_dtype);
-	READ(hit, record->arguments.root, task + at->coll_root);
-	READ_OR(hit, record->algo, task, at->coll_algo, NCCL_UNKNOWN_CHOICE);
-	READ_OR(hit, record->proto, task, at->coll_proto, NCCL_UNKNOWN_CHOICE);
-	READ_OR(hit, record->channels, task, at->coll_channels, 0);
+	TAKE(hit, record->arguments.func, *glance, task + at->coll_func);
+	TAKE(hit, record->arguments.input, *glance, task + at->coll_input);
+	TAKE(hit, record->arguments.output, *glance, task + at->coll_output);
+	TAKE(hit, record->arguments.count, *glance, task + at->coll_count);
+	TAKE(hit, record->arguments.dtype, *glance, task + at->coll_dtype);
+	TAKE(hit, record->arguments.root, *glance, task + at->coll_root);
+	TAKE_OR(hit, record->algo, *glance, task, at->coll_algo, NCCL_UNKNOWN_CHOICE);
+	TAKE_OR(hit, record->proto, *glance, task, at->coll_proto, NCCL_UNKNOWN_CHOICE);
+	TAKE_OR(hit, record->channels, *glance, task, at->coll_channels, 0);
 	record->called_func = record->arguments.func;
 }
 
 static __always_inline void read_p2p(struct hit *hit, const struct nccl_layout *at, __u64 task,
-				     struct nccl_task_record *record)
+				     const struct glance *glance, struct nccl_task_record *record)
 {
 	record->arguments.input = 0;
-	READ(hit, record->arguments.func, task + at->p2p_func);
-	READ(hit, record->arguments.output, task + at->p2p_buffer);
-	READ(hit, record->arguments.count, task + at->p2p_count);
-	READ(hit, record->arguments.dtype, task + at->p2p_dtype);
-	READ(hit, record->arguments.root, task + at->p2p_peer);
-	READ(hit, record->called_func, task + at->p2p_called_func);
+	TAKE(hit, record->arguments.func, *glance, task + at->p2p_func);
+	TAKE(hit, record->arguments.output, *glance, task + at->p2p_buffer);
+	TAKE(hit, record->arguments.count, *glance, task + at->p2p_count);
+	TAKE(hit, record->arguments.dtype, *glance, task + at->p2p_dtype);
+	TAKE(hit, record->arguments.root, *glance, task + at->p2p_peer);
+	TAKE(hit, record->called_func, *glance, task + at->p2p_called_func);
 }
 
 static __always_inline void read_stamping(struct hit *hit, const struct nccl_layout *at, __u64 task,
@@ -90,11 +90,12 @@ static __always_inline void read_stamping(struct hit *hit, const struct nccl_lay
 }
 
 static __always_inline void walk_task(struct hit *hit, const struct nccl_layout *at,
-				      struct walk *walk)
+				      struct walk *walk, struct glance *glance)
 {
 	__u64 task = walk->task;
 
-	READ(hit, walk->task,
+	GLANCE(*glance, task);
+	TAKE(hit, walk->task, *glance,
 	     task + (walk->kind == NCCL_RECORD_P2P ? at->p2p_next : at->coll_next));
 	walk->items++;
 
@@ -105,9 +106,9 @@ static __always_inline void walk_task(struct hit *hit, const struct nccl_layout 
 	record->address = walk->kind == NCCL_RECORD_STAGED_COLL ? walk->comm : task;
 	record->position = walk->items - 1;
 	if (walk->kind == NCCL_RECORD_P2P)
-		read_p2p(hit, at, task, record);
+		read_p2p(hit, at, task, glance, record);
 	else
-		read_coll(hit, at, task, record);
+		read_coll(hit, at, task, glance, record);
 	read_stamping(hit, at, task, walk, record);
 	record_close(hit, record, sizeof(*record));
 }
@@ -129,14 +130,15 @@ static __always_inline bool sibling_sends(struct hit *hit, const struct nccl_lay
 
 /* A plan numbers its ops from zero. This adds the base that NCCL is about to add. */
 static __always_inline void walk_op(struct hit *hit, const struct nccl_layout *at,
-				    struct walk *walk)
+				    struct walk *walk, struct glance *glance)
 {
 	__u64 op = walk->op, task, number;
 	__u8 pattern, channel;
 	__u32 peer = 0;
 
 	READ(hit, walk->op, op + at->op_next);
-	READ(hit, number, op + at->op_number);
+	GLANCE(*glance, op);
+	TAKE(hit, number, *glance, op + at->op_number);
 	READ_OR(hit, task, op, at->op_task, NCCL_NTH_TASK(number / 2));
 
 	/* All the channels of a collective share one number. */
@@ -144,15 +146,15 @@ static __always_inline void walk_op(struct hit *hit, const struct nccl_layout *a
 
 	if (is_repeat && !walk->has_kernels)
 		return;
-	READ(hit, pattern, op + at->op_pattern);
+	TAKE(hit, pattern, *glance, op + at->op_pattern);
 
 	bool is_kernel = at->kernel_hooks == NCCL_KERNELS_BY_PROXY && pattern == at->kernel_pattern;
 
 	if (!hit->failed && !is_kernel && (is_repeat || at->unseen_patterns >> (pattern & 31) & 1))
 		return;
-	READ(hit, channel, op + at->op_channel);
+	TAKE(hit, channel, *glance, op + at->op_channel);
 	if (number & 1)
-		READ(hit, peer, op + at->op_peer);
+		TAKE(hit, peer, *glance, op + at->op_peer);
 	if (!is_kernel)
 		walk->last_task = task;
 	walk->items++;
@@ -174,8 +176,8 @@ static __always_inline void walk_op(struct hit *hit, const struct nccl_layout *a
 	record->peer = PEER_OF(peer);
 	record->channel = channel;
 	record->pattern = pattern;
-	READ_OR(hit, record->func, op, at->op_func, 0);
-	READ_OR(hit, record->proto, op, at->op_proto, NCCL_UNKNOWN_CHOICE);
+	TAKE_OR(hit, record->func, *glance, op, at->op_func, 0);
+	TAKE_OR(hit, record->proto, *glance, op, at->op_proto, NCCL_UNKNOWN_CHOICE);
 	record_close(hit, record, sizeof(*record));
 }
 
@@ -204,6 +206,7 @@ static __always_inline bool begin_next_list(struct hit *hit, const struct nccl_l
 __noinline int walk_item(struct walk *walk)
 {
 	struct hit hit;
+	struct glance glance;
 	const struct nccl_layout *at;
 
 	if (!walk || !(at = open_with_layout(&hit, walk->cookie)))
@@ -220,9 +223,9 @@ __noinline int walk_item(struct walk *walk)
 		walk->landmark = node;
 	walk->nodes++;
 	if (walk->task)
-		walk_task(&hit, at, walk);
+		walk_task(&hit, at, walk, &glance);
 	else
-		walk_op(&hit, at, walk);
+		walk_op(&hit, at, walk, &glance);
 	return MORE;
 }
 
@@ -345,6 +348,7 @@ __noinline int end_plan(struct walk *walk, __u64 site, __u64 time_ns)
 	struct hit hit;
 	const struct nccl_layout *at;
 	struct nccl_plan_record *record;
+	struct glance glance;
 	__u64 word;
 
 	if (!walk || !(at = open_with_layout(&hit, walk->cookie)) ||
@@ -361,7 +365,7 @@ __noinline int end_plan(struct walk *walk, __u64 site, __u64 time_ns)
 		record->proxy.local_rank =
 			top_rank(&hit, walk->comm, at->comm_top_locals, at->comm_local_rank);
 	}
-	read_comm(&hit, at, walk->comm, &record->comm);
+	read_comm(&hit, at, walk->comm, &glance, &record->comm);
 	if (at->comm_launched != NCCL_ABSENT)
 		READ(&hit, record->launched, walk->comm + at->comm_launched);
 	READ(&hit, record->persistent, walk->plan + at->plan_persistent);
@@ -433,12 +437,14 @@ __noinline int on_stage_one(__u32 cookie, __u64 plan, __u64 task)
 	struct hit hit;
 	const struct nccl_layout *at = open_with_layout(&hit, cookie);
 	struct nccl_task_record *record;
+	struct glance glance;
 
 	if (!at || !(record = record_open(&hit, NCCL_RECORD_STAGED_COLL, sizeof(*record))))
 		return 0;
 	record->address = plan;
 	READ(&hit, record->position, plan + at->plan_coll_count);
-	read_coll(&hit, at, task, record);
+	GLANCE(glance, task);
+	read_coll(&hit, at, task, &glance, record);
 	record->stamped_channels = record->pair = 0;
 	record_close(&hit, record, sizeof(*record));
 	return 0;

@@ -26,6 +26,7 @@ __noinline int on_op(__u32 cookie, __u64 args, __u32 index, __u32 kind)
 	struct hit hit;
 	const struct nccl_layout *at = open_with_layout(&hit, cookie);
 	struct nccl_op_record *record;
+	struct glance glance;
 	__u64 word = 0;
 	__u32 owner;
 
@@ -36,17 +37,19 @@ __noinline int on_op(__u32 cookie, __u64 args, __u32 index, __u32 kind)
 
 	record->sub = sub;
 	record->sends = !!(cookie & NCCL_SITE_SENDS);
-	READ(&hit, record->connection, sub + at->sub_connection);
+	GLANCE(glance, sub + at->sub_connection);
+	TAKE(&hit, record->connection, glance, sub + at->sub_connection);
+	TAKE(&hit, record->channel, glance, sub + at->sub_channel);
+	TAKE(&hit, record->peer, glance, sub + at->sub_peer);
+	TAKE(&hit, record->steps, glance, sub + at->sub_steps);
 	READ(&hit, owner, record->connection + at->connection_owner);
 	record->proxy = (struct nccl_proxy_id){ current_pthread(), owner };
-	READ(&hit, record->channel, sub + at->sub_channel);
-	READ(&hit, record->peer, sub + at->sub_peer);
-	READ(&hit, record->steps, sub + at->sub_steps);
 	read_bytes(at, sub, &record->bytes);
-	READ(&hit, record->number, args + at->args_number);
-	READ(&hit, record->slice_steps, args + at->args_slice_steps);
-	READ(&hit, record->chunk_size, args + at->args_chunk_size);
-	READ_OR(&hit, record->func, args, at->args_func, 0);
+	GLANCE(glance, args + at->args_number);
+	TAKE(&hit, record->number, glance, args + at->args_number);
+	TAKE(&hit, record->slice_steps, glance, args + at->args_slice_steps);
+	TAKE(&hit, record->chunk_size, glance, args + at->args_chunk_size);
+	TAKE_OR(&hit, record->func, glance, args, at->args_func, 0);
 	if (kind == NCCL_RECORD_OP_STOP)
 		READ(&hit, word, args + at->args_waiter);
 	record->awaited = word != 0;

@@ -78,6 +78,10 @@ static __always_inline void hit_lose(struct hit *hit, enum loss cause)
 	((hit)->failed |= \
 	 bpf_probe_read_user(&(destination), sizeof(destination), (const void *)(address)))
 
+/* The same, from a glance if it has that. */
+#define TAKE(hit, destination, glance, address) \
+	((hit)->failed |= GLIMPSE(destination, glance, address))
+
 /*
  * Fixes a value in a register here, for the verifier's sake: a bounds check is then made on the
  * register that is used, and loads from the context are not merged into one at a variable offset.
@@ -85,12 +89,20 @@ static __always_inline void hit_lose(struct hit *hit, enum loss cause)
 #define PIN(value) asm volatile("" : "+r"(value))
 
 /* As commbpf's /proc shows it. The kernel's own helper knows only the thread's innermost one. */
-static __always_inline __u32 current_tid(const struct tap_state *state)
+static __always_inline __u32 current_tid(struct tap_state *state, struct task_struct *task)
 {
-	if (!state->translate_tids)
-		return bpf_get_current_pid_tgid();
+	__u32 own = task->pid;
 
-	struct pid *pid = bpf_get_current_task_btf()->thread_pid;
+	if (!state->translate_tids)
+		return own;
+
+	__u64 *remembered = &state->tids[own % REMEMBERED_TIDS],
+	      pair = *(volatile __u64 *)remembered;
+
+	if (pair >> 32 == own)
+		return pair;
+
+	struct pid *pid = task->thread_pid;
 	__u64 level = pid->level - state->pid_depth;
 	/* Never near this bound, but older verifiers lose track of a product's range. */
 	__u64 offset = level * bpf_core_type_size(struct upid) % 4096;
@@ -98,6 +110,7 @@ static __always_inline __u32 current_tid(const struct tap_state *state)
 
 	/* `nr` is the first member of an entry. */
 	bpf_probe_read_kernel(&tid, sizeof(tid), (char *)&pid->numbers + offset);
+	*remembered = (__u64)own << 32 | tid;
 	return tid;
 }
 
@@ -110,12 +123,16 @@ static __always_inline void *record_open(struct hit *hit, __u32 kind, __u64 byte
 		hit_lose(hit, LOSS_RING_FULL);
 		return NULL;
 	}
+
+	struct task_struct *task = bpf_get_current_task_btf();
+
 	header->time_ns = bpf_ktime_get_ns();
 	header->lost = hit->state->lost_total;
-	header->tid = current_tid(hit->state);
+	header->tid = current_tid(hit->state, task);
 	header->cookie = hit->cookie;
 	header->kind = kind;
-	bpf_get_current_comm(header->thread_name, sizeof(header->thread_name));
+	((__u64 *)header->thread_name)[0] = ((const __u64 *)task->comm)[0];
+	((__u64 *)header->thread_name)[1] = ((const __u64 *)task->comm)[1];
 	return header;
 }
 

@@ -10,6 +10,7 @@
 /* After those, one that carries nothing but wakeups: a tap has spent its budget. */
 #define ALARM_RING MAX_RINGS
 #define RING_BYTES (4 << 20)
+#define REMEMBERED_TIDS 4
 #define THREAD_NAME_BYTES 16
 
 /* A probe's cookie holds its tap, its detail and the library's own number for its kind of site. */
@@ -28,10 +29,11 @@ enum loss { LOSS_RING_FULL, LOSS_READ_FAILED, LOSS_LIST_TOO_LONG, LOSS_LAYOUT_MI
 struct tap_state {
 	__u32 live; /* probes are placed one by one; this starts and stops them all at once */
 	__u32 ring;
-	__u32 translate_tids; /* commbpf is in a PID namespace */
-	__u32 pid_depth;      /* how many namespaces below commbpf's the process is */
-	__u64 wants_wakeup;   /* at the next start of something that the reader samples */
-	__u64 code_base;      /* an instruction's address, less its offset in the file */
+	__u32 translate_tids;	     /* commbpf is in a PID namespace */
+	__u32 pid_depth;	     /* how many namespaces below commbpf's the process is */
+	__u64 wants_wakeup;	     /* at the next start of something that the reader samples */
+	__u64 code_base;	     /* an instruction's address, less its offset in the file */
+	__u64 tids[REMEMBERED_TIDS]; /* the kernel's own above the translated one */
 	__u64 lost_total;
 	__u64 lost[LOSSES];
 

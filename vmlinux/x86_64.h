@@ -24,6 +24,8 @@ struct pid {
 
 struct task_struct {
 	unsigned int ptrace;
+	int pid;
+	char comm[16];
 	struct pid *thread_pid;
 	struct thread_struct thread;
 } __attribute__((preserve_access_index));
