@@ -231,7 +231,7 @@ static __always_inline __u32 length_of(const struct call *call, const struct mpi
 	return length > 0 ? length : 0;
 }
 
-__noinline int keep_outputs(const struct mpi_layout *at, const struct call *call,
+__noinline int keep_outputs(struct mpi_layout *at, const struct call *call,
 			    const struct mpi_function *function)
 {
 	if (!at || !call || !function)
@@ -256,6 +256,7 @@ __noinline int keep_outputs(const struct mpi_layout *at, const struct call *call
 
 	/* One that was thrown out of has left its own behind, for a later call to replace. */
 	bpf_map_update_elem(&open_calls, &key, &outputs, BPF_ANY);
+	__sync_fetch_and_add(&at->calls_kept, 1);
 	return 0;
 }
 
@@ -369,10 +370,11 @@ static __always_inline bool is_complete(const struct mpi_layout *at, __u64 reque
 	       MPICH_BUILTIN;
 }
 
-__noinline int on_exit(const struct mpi_layout *at, __u32 cookie, __u64 stack, __s32 result)
+__noinline int on_exit(struct mpi_layout *at, __u32 cookie, __u64 stack, __s32 result)
 {
 	struct call_key key = { COOKIE_TAP(cookie), stack };
-	struct outputs *kept = bpf_map_lookup_elem(&open_calls, &key), outputs = { 0 };
+	struct outputs *kept = at && at->calls_kept ? bpf_map_lookup_elem(&open_calls, &key) : NULL,
+		       outputs = { 0 };
 	struct array array = { stack, 0, 0, cookie, MPI_INDICES };
 	struct mpi_exit_record *record;
 	bool has_index = false;
@@ -385,6 +387,7 @@ __noinline int on_exit(const struct mpi_layout *at, __u32 cookie, __u64 stack, _
 		if (!result && kept->return_address == PEEK(__u64, stack))
 			outputs = *kept;
 		bpf_map_delete_elem(&open_calls, &key);
+		__sync_fetch_and_add(&at->calls_kept, -1);
 	}
 
 	__s32 index = outputs.index ? PEEK(__s32, outputs.index) : 0;

@@ -58,6 +58,8 @@ struct mpi_layout {
 	__u64 code_base;
 	__u32 gaps, checks, knows_context, knows_members;
 	__s32 world_size;
+	__u64 calls_kept; /* at least as many as are in `open_calls`; with none, an exit need not
+			     look */
 };
 
 enum mpi_record_kind { MPI_RECORD_ARRAY = FRAME_EVENTS };

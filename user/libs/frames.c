@@ -52,15 +52,15 @@ static void note_missing_exit(struct build *build, const char *name)
 bool frames_add_function(struct build *build, const struct binary *binary,
 			 const struct symbol *function, uint16_t number, enum detail detail)
 {
-	uint64_t entry = machine_entry_site_with_stack(function);
-
-	if (has_site(build, binary, entry, is_entry))
-		return true;
-
 	enum frame_event at_entry = FRAME_ENTRY;
 	exit_site_list exits = { 0 };
-	bool complete = machine_list_early_exits(binary, function, &exits), added = true;
+	uint64_t entry;
+	bool complete = machine_list_early_exits(binary, function, &entry, &exits), added = true;
 
+	if (has_site(build, binary, entry, is_entry)) {
+		free(exits.items);
+		return true;
+	}
 	vector_for_each(&exits, exit) {
 		complete &= exit->returns && exit->address != entry;
 		/* Two probes on one instruction fire in no certain order. */

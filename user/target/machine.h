@@ -68,9 +68,10 @@ typedef VECTOR(struct exit_site) exit_site_list;
 bool machine_list_exits(const struct binary *binary, const struct symbol *function,
 			exit_site_list *sites);
 
-/* The same, but where it can, a site lies on an emulated instruction short of the return. */
+/* The same, but where it can, a site lies on an emulated instruction short of the return. It also
+ * gives the entry's site, as machine_entry_site_with_stack() would. */
 bool machine_list_early_exits(const struct binary *binary, const struct symbol *function,
-			      exit_site_list *sites);
+			      uint64_t *entry, exit_site_list *sites);
 
 bool machine_is_emulated(const struct binary *binary, uint64_t address);
 

@@ -157,7 +157,7 @@ static const struct code_file *file_at(const struct child *child, uint64_t *addr
 	if (!file->is_parsed) {
 		elf_version(EV_CURRENT);
 		file->binary = (struct binary){ file->fd,
-						elf_begin(file->fd, ELF_C_READ_MMAP, NULL), NULL };
+						.elf = elf_begin(file->fd, ELF_C_READ_MMAP, NULL) };
 		file->tables = dwarf_getcfi_elf(file->binary.elf);
 		file->shift = binary_code_shift(&file->binary);
 		file->is_parsed = true;

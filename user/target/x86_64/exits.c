@@ -138,12 +138,13 @@ static void list_returns_of_piece(const struct search *outer, const struct symbo
 }
 
 bool machine_list_early_exits(const struct binary *binary, const struct symbol *function,
-			      exit_site_list *sites)
+			      uint64_t *entry, exit_site_list *sites)
 {
 	struct search search = { binary, { *function }, .count = 1 };
 	exit_site_list plain = { 0 };
 	bool complete = search_all(&search, &plain), returns[MOST_PIECES] = { false };
 
+	*entry = x86_entry_site(&search.code, function, true);
 	vector_for_each(&plain, site) {
 		if (!site->returns)
 			vector_push(sites, *site);
