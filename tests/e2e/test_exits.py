@@ -3,6 +3,7 @@
 import itertools
 import re
 import subprocess
+from pathlib import Path
 
 import kernel
 import pytest
@@ -60,7 +61,11 @@ int PMPI_Scan(int a, int b) {
 	return 5;
 }
 int PMPI_Exscan(int a, int b) { return b & 1 ? PMPI_Reduce(a, b) : PMPI_Bcast(b, a); }
-int PMPI_Gather(int a, int b) { work(b); for (int i = 0; i < 1000 + (a & 1); i++) work(i); return 0; }
+int PMPI_Gather(int a, int b) {
+	work(b);
+	for (int i = 0; i < 1000 + (a & 1); i++) fill(&b, i);
+	return 0;
+}
 """
 
 
@@ -118,7 +123,7 @@ def test_results_are_followed_through_compiled_code_and_no_loop_is_probed(lab, c
 
 def test_no_return_is_probed_in_a_real_allreduce(lab):
     loop = lab.start(Process, [ROOT / "build/rig/call-loop"]).wait_for("^ready$")
-    maps = open(f"/proc/{loop.pid}/maps").read()
+    maps = Path(f"/proc/{loop.pid}/maps").read_text()
     base, path = re.search(r"^(\w+)-.* (\S+/libmpich\.so\S*)$", maps, re.M).groups()
     command = ["objdump", "--disassemble=PMPI_Allreduce", "--no-show-raw-insn", path]
     code = re.findall(r"^ *(\w+):\t(\w+)", subprocess.check_output(command, text=True), re.M)
