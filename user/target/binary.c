@@ -3,12 +3,22 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <gelf.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "target/machine.h"
+
+/*
+ * The first four bytes of each symbol's name, or 0 if it is not defined. PyTorch has half a million
+ * names, in no order and over tens of megabytes, so a search reads these instead.
+ */
+struct name_starts {
+	uint32_t *items;
+	size_t count;
+};
 
 bool binary_open(struct binary *binary, const char *path)
 {
@@ -21,6 +31,7 @@ bool binary_open(struct binary *binary, const char *path)
 	binary->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (binary->fd < 0)
 		return false;
+	binary->starts = NEW(struct name_starts);
 	elf_version(EV_CURRENT);
 	binary->elf = elf_begin(binary->fd, ELF_C_READ_MMAP, NULL);
 	if (gelf_getehdr(binary->elf, &header) && header.e_machine == machine_elf_type &&
@@ -35,6 +46,9 @@ void binary_close(struct binary *binary)
 	if (binary->debug_file)
 		binary_close(binary->debug_file);
 	free(binary->debug_file);
+	if (binary->starts)
+		free(binary->starts->items);
+	free(binary->starts);
 	elf_end(binary->elf);
 	close(binary->fd);
 }
@@ -122,6 +136,39 @@ bool binary_code_address(const struct binary *binary, uint64_t offset, uint64_t 
 	return false;
 }
 
+struct symbol_table {
+	Elf *elf;
+	Elf_Data *data;
+	size_t names; /* their section */
+};
+
+/* NULL unless the file defines it. */
+static const char *read_symbol(const struct symbol_table *table, size_t index, GElf_Sym *entry)
+{
+	return gelf_getsym(table->data, index, entry) && entry->st_shndx != SHN_UNDEF
+		       ? elf_strptr(table->elf, table->names, entry->st_name)
+		       : NULL;
+}
+
+static uint32_t start_of(const char *name)
+{
+	uint32_t start = 0;
+
+	for (size_t i = 0; i < sizeof(start) && name[i]; i++)
+		start |= (uint32_t)(uint8_t)name[i] << 8 * i;
+	return start;
+}
+
+static void read_starts(const struct symbol_table *table, struct name_starts *starts)
+{
+	GElf_Sym entry;
+
+	starts->count = MIN(table->data->d_size / sizeof(entry), INT_MAX);
+	starts->items = must(calloc(starts->count + 1, sizeof(*starts->items)));
+	for (size_t i = 0; i < starts->count; i++)
+		starts->items[i] = start_of(read_symbol(table, i, &entry) ?: "");
+}
+
 static void list_symbols(const struct binary *binary, const char *prefix, bool only_functions,
 			 symbol_list *symbols)
 {
@@ -130,22 +177,32 @@ static void list_symbols(const struct binary *binary, const char *prefix, bool o
 	/* .symtab holds all that .dynsym does. */
 	Elf_Scn *section = binary_next_section(source, NULL, SHT_SYMTAB, &header)
 				   ?: binary_next_section(source, NULL, SHT_DYNSYM, &header);
-	Elf_Data *data = elf_getdata(section, NULL);
+	struct symbol_table table = { source->elf, elf_getdata(section, NULL), header.sh_link };
+	struct name_starts own = { 0 }, *starts = source->starts ?: &own;
 	size_t length = strlen(prefix);
-	GElf_Sym entry;
+	uint32_t wanted = start_of(prefix);
+	uint32_t mask = length < sizeof(mask) ? (1u << 8 * length) - 1 : UINT32_MAX;
 
-	for (int i = 0; data && gelf_getsym(data, i, &entry); i++) {
-		const char *name = elf_strptr(source->elf, header.sh_link, entry.st_name);
+	if (table.data && !starts->items)
+		read_starts(&table, starts);
+	for (size_t i = 0; i < starts->count; i++) {
+		if ((starts->items[i] & mask) != wanted)
+			continue;
+
+		GElf_Sym entry;
+		const char *name = read_symbol(&table, i, &entry);
 		uint64_t available;
 
-		if (!name || entry.st_shndx == SHN_UNDEF || strncmp(name, prefix, length) != 0 ||
+		if (!name || strncmp(name, prefix, length) != 0 ||
 		    (only_functions && GELF_ST_TYPE(entry.st_info) != STT_FUNC))
 			continue;
+
 		const uint8_t *bytes = binary_bytes_at(binary, entry.st_value, &available);
 
 		vector_push(symbols, { name, entry.st_value, entry.st_size,
 				       entry.st_size <= available ? bytes : NULL });
 	}
+	free(own.items);
 }
 
 void binary_list_symbols(const struct binary *binary, const char *prefix, symbol_list *symbols)

@@ -9,7 +9,8 @@
 struct binary {
 	int fd;
 	Elf *elf;
-	struct binary *debug_file; /* or NULL */
+	struct binary *debug_file;  /* or NULL */
+	struct name_starts *starts; /* filled by the first search for a symbol; or NULL */
 };
 
 /* A function or an object that the file defines. */

@@ -35,13 +35,34 @@ static bool find_relocation(const struct binary *binary, uint64_t slot, const ch
 	return false;
 }
 
+/* A linker lists the PLT's in the order of their slots. Returns its symbol's name, or NULL. */
+static const char *find_stub_relocation(const struct binary *binary, uint64_t slot,
+					GElf_Rela *entry, GElf_Sym *symbol)
+{
+	GElf_Shdr header, table_header;
+
+	for (Elf_Scn *section = NULL;
+	     (section = binary_next_section(binary, section, SHT_RELA, &header));) {
+		Elf_Scn *table = elf_getscn(binary->elf, header.sh_link);
+		Elf_Data *data = elf_getdata(section, NULL);
+
+		if (gelf_getrela(data, 0, entry) &&
+		    gelf_getrela(data, (slot - entry->r_offset) / sizeof(slot), entry) &&
+		    entry->r_offset == slot && gelf_getshdr(table, &table_header) &&
+		    gelf_getsym(elf_getdata(table, NULL), GELF_R_SYM(entry->r_info), symbol))
+			return elf_strptr(binary->elf, table_header.sh_link, symbol->st_name);
+	}
+	return NULL;
+}
+
 uint64_t binary_slot_target(const struct binary *binary, uint64_t slot)
 {
 	GElf_Rela entry;
 	GElf_Sym symbol;
+	bool found = find_stub_relocation(binary, slot, &entry, &symbol) ||
+		     find_relocation(binary, slot, NULL, &entry, &symbol);
 
-	if (!find_relocation(binary, slot, NULL, &entry, &symbol) || symbol.st_shndx == SHN_UNDEF ||
-	    GELF_ST_TYPE(symbol.st_info) != STT_FUNC)
+	if (!found || symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) != STT_FUNC)
 		return 0;
 	return symbol.st_value + entry.r_addend;
 }
@@ -64,22 +85,10 @@ uint64_t binary_other_slot_for(const struct binary *binary, const char *name, ui
 
 const char *binary_stub_slot_name(const struct binary *binary, uint64_t slot)
 {
-	GElf_Shdr header, table_header;
 	GElf_Rela entry;
 	GElf_Sym symbol;
 
-	for (Elf_Scn *section = NULL;
-	     (section = binary_next_section(binary, section, SHT_RELA, &header));) {
-		Elf_Scn *table = elf_getscn(binary->elf, header.sh_link);
-		Elf_Data *data = elf_getdata(section, NULL);
-
-		if (gelf_getrela(data, 0, &entry) &&
-		    gelf_getrela(data, (slot - entry.r_offset) / sizeof(slot), &entry) &&
-		    entry.r_offset == slot && gelf_getshdr(table, &table_header) &&
-		    gelf_getsym(elf_getdata(table, NULL), GELF_R_SYM(entry.r_info), &symbol))
-			return elf_strptr(binary->elf, table_header.sh_link, symbol.st_name);
-	}
-	return NULL;
+	return find_stub_relocation(binary, slot, &entry, &symbol);
 }
 
 const char *binary_string_in(const struct binary *binary, const struct symbol *array, size_t index)
