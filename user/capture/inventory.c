@@ -1,12 +1,18 @@
 /*
  * A mapped file belongs to another user, who can make it anything or shorten it while it is read.
  * So it is examined in a child with limits, where a crash or a loop is just a refusal.
+ *
+ * PyTorch maps hundreds of files, and a fork costs more than looking at most of them. So files of
+ * one owner on one file system, which gain nothing by misleading each other, share a child. Any
+ * that it does not finish get one each.
  */
 #include "capture/inventory.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,7 +20,7 @@
 #include "util/confine.h"
 #include "util/text.h"
 
-enum { MOST_CPU_S = 3 };
+enum { MOST_CPU_S = 3, MOST_SHARED_CPU_S = 1, MOST_AT_ONCE = 64 };
 
 /* A deleted file's inode number is soon another's. */
 struct file_key {
@@ -23,11 +29,33 @@ struct file_key {
 
 typedef VECTOR(struct library_file) file_list;
 
-/* In memory that the child shares, one for each library. */
+struct mapped_file {
+	const struct mapping *mapping;
+	int fd;
+	uid_t owner;
+	struct file_key key;
+};
+
+/* Apart from the findings, so that a file with no library touches none of their pages. */
+struct progress {
+	size_t finished;  /* libraries */
+	uint64_t present; /* a bit for each */
+};
+
 struct finding {
-	bool finished, present, usable;
+	bool usable;
 	struct error refusal;
 	_Alignas(max_align_t) char build[];
+};
+
+/* One child's work. It shares the memory of the last two. */
+struct batch {
+	const struct request *request;
+	pid_t pid;
+	const struct mapped_file *files[MOST_AT_ONCE];
+	size_t count;
+	struct progress *progress; /* for each file */
+	char *findings;		   /* for each file and library */
 };
 
 static size_t finding_bytes(void)
@@ -39,9 +67,10 @@ static size_t finding_bytes(void)
 	return roundup(bytes, sizeof(max_align_t));
 }
 
-static struct finding *finding_for(void *findings, size_t library)
+static struct finding *finding_for(const struct batch *batch, size_t file, size_t library)
 {
-	return (struct finding *)((char *)findings + library * finding_bytes());
+	return (struct finding *)(batch->findings +
+				  (file * library_count + library) * finding_bytes());
 }
 
 struct inventory inventory_new(struct request request)
@@ -49,38 +78,55 @@ struct inventory inventory_new(struct request request)
 	return (struct inventory){ request, TABLE_OF(struct file_key) };
 }
 
-static void examine(const struct request *request, pid_t pid, const char *path, void *findings)
+/* `binary` is NULL if the file is not one. */
+static void examine(const struct batch *batch, size_t file, const struct binary *binary)
 {
-	struct binary binary;
-	bool is_binary = binary_open(&binary, "/proc/self/fd/0");
+	volatile struct progress *progress = &batch->progress[file];
 
-	if (is_binary)
-		binary_add_debug_file(&binary, pid, path);
-	confine_leave_root();
-	for (size_t i = 0; i < library_count; i++) {
-		struct finding *finding = finding_for(findings, i);
+	for (size_t i = 0; i < library_count; progress->finished = ++i) {
+		struct finding *finding = finding_for(batch, file, i);
 
-		finding->present = is_binary && library_is_wanted(libraries[i], request) &&
-				   libraries[i]->is_in(&binary);
+		if (!binary || !library_is_wanted(libraries[i], batch->request) ||
+		    !libraries[i]->is_in(binary))
+			continue;
+		progress->present |= UINT64_C(1) << i;
 		finding->usable =
-			finding->present &&
-			libraries[i]->examine(&binary, request->detail,
+			libraries[i]->examine(binary, batch->request->detail,
 					      (struct build *)finding->build, &finding->refusal);
 		if (finding->usable && libraries[i]->apply)
-			libraries[i]->apply(request, (struct build *)finding->build);
-		finding->finished = true;
+			libraries[i]->apply(batch->request, (struct build *)finding->build);
 	}
+}
+
+static void run_child(const struct batch *batch)
+{
+	struct binary binaries[MOST_AT_ONCE];
+	bool is_binary[MOST_AT_ONCE];
+	int fds[MOST_AT_ONCE];
+
+	for (size_t i = 0; i < batch->count; i++)
+		fds[i] = batch->files[i]->fd;
+	confine(fds, batch->count, batch->count > 1 ? MOST_SHARED_CPU_S : MOST_CPU_S);
+	for (size_t i = 0; i < batch->count; i++) {
+		char handle[40];
+
+		snprintf(handle, sizeof(handle), "/proc/self/fd/%zu", i);
+		is_binary[i] = binary_open(&binaries[i], handle);
+		if (is_binary[i])
+			binary_add_debug_file(&binaries[i], batch->pid,
+					      batch->files[i]->mapping->path);
+	}
+	confine_leave_root();
+	for (size_t i = 0; i < batch->count; i++)
+		examine(batch, i, is_binary[i] ? &binaries[i] : NULL);
 }
 
 static struct library_file adopt(const struct library *library, const struct finding *finding)
 {
 	const struct build *build = (const struct build *)finding->build;
-	struct library_file file = { .library = finding->present ? library : NULL };
+	struct library_file file = { .library = library };
 
-	if (!finding->finished)
-		file.refusal = must(strdup("reading it crashed or took too long, so it is probably "
-					   "damaged; install it again"));
-	else if (finding->usable && build->site_count <= MOST_SITES)
+	if (finding->usable && build->site_count <= MOST_SITES)
 		file.build =
 			memcpy(must(malloc(library->build_bytes)), build, library->build_bytes);
 	else
@@ -88,77 +134,143 @@ static struct library_file adopt(const struct library *library, const struct fin
 	return file;
 }
 
-static bool examine_in_child(file_list *found, const struct request *request, int fd, pid_t pid,
-			     const char *path)
+static void adopt_all(const struct batch *batch, size_t file, file_list *found)
 {
-	size_t bytes = library_count * finding_bytes();
-	void *findings =
-		mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct progress progress = batch->progress[file];
 
-	if (findings == MAP_FAILED)
-		return false;
+	for (size_t i = 0; i < library_count && i <= progress.finished; i++) {
+		const struct library *library = progress.present >> i & 1 ? libraries[i] : NULL;
+
+		if (i == progress.finished)
+			vector_push(found,
+				    { library, .refusal = must(strdup(
+						       "reading it crashed or took too long, so it "
+						       "is probably damaged; install it again")) });
+		else if (library)
+			vector_push(found, adopt(library, finding_for(batch, file, i)));
+	}
+}
+
+/* Returns 0, or the errno for which there could be no child. */
+static int examine_in_child(struct inventory *inventory, struct batch *batch)
+{
+	size_t head = MOST_AT_ONCE * sizeof(struct progress);
+	size_t bytes = head + batch->count * library_count * finding_bytes();
+
+	batch->progress = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+			       MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (batch->progress == MAP_FAILED)
+		return errno;
+	batch->findings = (char *)batch->progress + head;
 
 	pid_t child = fork();
-	bool finished = child > 0;
+	int failure = child < 0 ? errno : 0;
 
 	if (!child) {
-		confine(&fd, 1, MOST_CPU_S);
-		examine(request, pid, path, findings);
+		run_child(batch);
 		_exit(EXIT_SUCCESS);
 	}
 	if (child > 0)
 		waitpid(child, NULL, 0);
-	for (size_t i = 0; finished && i < library_count; i++) {
-		const struct finding *finding = finding_for(findings, i);
+	for (size_t i = 0; child > 0 && i < batch->count; i++) {
+		const struct file_key *key = &batch->files[i]->key;
 
-		finished = finding->finished;
-		if (finding->present || !finished)
-			vector_push(found, adopt(libraries[i], finding));
+		if ((batch->count == 1 || batch->progress[i].finished == library_count) &&
+		    !table_get(&inventory->files, key))
+			adopt_all(batch, i,
+				  table_obtain(&inventory->files, key, sizeof(file_list)));
 	}
-	munmap(findings, bytes);
-	return child > 0;
+	munmap(batch->progress, bytes);
+	return failure;
 }
 
-/* Returns NULL, with errno set, if the file cannot be examined. */
-static file_list *libraries_in(struct inventory *inventory, pid_t pid,
-			       const struct mapping *mapping, int fd)
+/* Examines the first file, and with it any of the others that can share its child. */
+static int examine_first(struct inventory *inventory, pid_t pid, const struct mapped_file *files,
+			 size_t count)
 {
-	file_list examined = { 0 };
+	struct batch batch = { &inventory->request, pid, { files }, .count = 1 };
+
+	/* Descriptors must rise, or confine() could put one in the place of a later one. */
+	for (const struct mapped_file *file = files + 1; file < files + count; file++)
+		if (file->owner == files->owner && file->key.device == files->key.device &&
+		    file->fd > batch.files[batch.count - 1]->fd &&
+		    !table_get(&inventory->files, &file->key))
+			batch.files[batch.count++] = file;
+	return examine_in_child(inventory, &batch);
+}
+
+static struct mapped_file describe(const struct mapping *mapping, int fd)
+{
 	struct stat status = { 0 };
 
 	fstat(fd, &status);
+	return (struct mapped_file){
+		mapping,
+		fd,
+		status.st_uid,
+		{ mapping->device, mapping->inode, status.st_size,
+		  (uint64_t)status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec },
+	};
+}
 
-	struct file_key key = { mapping->device, mapping->inode, status.st_size,
-				(uint64_t)status.st_mtim.tv_sec * NS_PER_S +
-					status.st_mtim.tv_nsec };
-	file_list *found = table_get(&inventory->files, &key);
+/* Closes the files. Returns 0, or the errno for which one could not be examined. */
+static int list_uses(struct inventory *inventory, pid_t pid, const struct mapped_file *files,
+		     size_t count, use_list *uses)
+{
+	bool may_share = true;
+	int failure = 0;
 
-	if (!found && examine_in_child(&examined, &inventory->request, fd, pid, mapping->path)) {
-		found = table_obtain(&inventory->files, &key, sizeof(*found));
-		*found = examined;
+	for (size_t at = 0; at < count; at++) {
+		const struct mapped_file *file = &files[at];
+		const struct mapping *mapping = file->mapping;
+
+		if (may_share && !table_get(&inventory->files, &file->key))
+			examine_first(inventory, pid, file, count - at);
+		if (!table_get(&inventory->files, &file->key)) {
+			may_share = false;
+			failure = examine_first(inventory, pid, file, 1) ?: failure;
+		}
+
+		file_list *found = table_get(&inventory->files, &file->key);
+
+		for (size_t i = 0; found && i < found->count; i++)
+			vector_push(uses,
+				    { &found->items[i], text_clean(must(strdup(mapping->path))),
+				      mapping->device, mapping->inode,
+				      mapping->start - mapping->file_offset, dup(file->fd) });
+		close(file->fd);
 	}
-	return found;
+	return failure;
+}
+
+/* A child takes three descriptors for each file, and the rest of commbpf needs its own. */
+static size_t most_open_files(void)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	return MAX(MIN(limit.rlim_cur / 16, MOST_AT_ONCE), 1);
 }
 
 int inventory_list(struct inventory *inventory, const struct process *process, use_list *uses)
 {
 	mapping_list mappings = { 0 };
 	int failure = process_list_code(process, &mappings) ? 0 : errno;
+	size_t most = most_open_files();
 
-	vector_for_each(&mappings, mapping) {
-		int fd = process_open_mapping(process, mapping);
-		file_list *found =
-			fd < 0 ? NULL : libraries_in(inventory, process->pid, mapping, fd);
+	for (size_t next = 0; next < mappings.count;) {
+		struct mapped_file files[MOST_AT_ONCE];
+		size_t count = 0;
 
-		if (!found)
-			failure = errno;
-		for (size_t i = 0; found && i < found->count; i++)
-			vector_push(uses,
-				    { &found->items[i], text_clean(must(strdup(mapping->path))),
-				      mapping->device, mapping->inode,
-				      mapping->start - mapping->file_offset, dup(fd) });
-		if (fd >= 0)
-			close(fd);
+		for (; next < mappings.count && count < most; next++) {
+			int fd = process_open_mapping(process, &mappings.items[next]);
+
+			if (fd >= 0)
+				files[count++] = describe(&mappings.items[next], fd);
+			else
+				failure = errno;
+		}
+		failure = list_uses(inventory, process->pid, files, count, uses) ?: failure;
 	}
 	mapping_list_free(&mappings);
 	return failure;
