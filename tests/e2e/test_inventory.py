@@ -41,5 +41,5 @@ def test_a_file_that_takes_too_long_is_refused_alone(lab):
     holder.do(f"ctypes.CDLL('{slow}')")
     output = assert_call_is_seen(lab, holder)
     debug.unlink()
-    [refusal] = [line for line in output.splitlines() if "cannot trace" in line]
+    [refusal] = [line for line in output.splitlines() if "commbpf: cannot trace" in line]
     assert str(slow) in refusal and "took too long" in refusal
