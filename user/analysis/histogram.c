@@ -29,7 +29,8 @@ static size_t place_of(const struct histogram *histogram, uint64_t floor)
 		return 0;
 
 	/* Where the values are common every bucket is in use, and counting finds the place. */
-	size_t guess = count / 2 + ordinal_of(floor) - ordinal_of(buckets[count / 2].floor);
+	size_t guess = histogram->latest + ordinal_of(floor) -
+		       ordinal_of(buckets[histogram->latest].floor);
 
 	if (guess < count && buckets[guess].floor == floor)
 		return guess;
@@ -39,26 +40,26 @@ static size_t place_of(const struct histogram *histogram, uint64_t floor)
 	return low + (buckets[low].floor < floor);
 }
 
-static inline void add_bucket(struct histogram *histogram, struct bucket more)
+static struct bucket *bucket_for(struct histogram *histogram, uint64_t floor)
 {
-	size_t low = place_of(histogram, more.floor);
+	size_t at = histogram->latest = place_of(histogram, floor);
 
-	if (low < histogram->buckets.count && histogram->buckets.items[low].floor == more.floor) {
-		histogram->buckets.items[low].count += more.count;
-		histogram->buckets.items[low].sum += more.sum;
-		return;
+	if (at == histogram->buckets.count || histogram->buckets.items[at].floor != floor) {
+		struct bucket *last = vector_push(&histogram->buckets, { 0 });
+		struct bucket *place = histogram->buckets.items + at;
+
+		memmove(place + 1, place, (last - place) * sizeof(*place));
+		*place = (struct bucket){ .floor = floor };
 	}
-
-	struct bucket *last = vector_push(&histogram->buckets, more);
-	struct bucket *place = histogram->buckets.items + low;
-
-	memmove(place + 1, place, (last - place) * sizeof(*place));
-	*place = more;
+	return histogram->buckets.items + at;
 }
 
 void histogram_add(struct histogram *histogram, int64_t value)
 {
-	add_bucket(histogram, (struct bucket){ floor_of(value), 1, value });
+	struct bucket *bucket = bucket_for(histogram, floor_of(value));
+
+	bucket->count++;
+	bucket->sum += value;
 	histogram->count++;
 	histogram->sum += value;
 	histogram->sum_of_squares += (long double)value * value;
@@ -66,8 +67,12 @@ void histogram_add(struct histogram *histogram, int64_t value)
 
 void histogram_merge(struct histogram *into, const struct histogram *from)
 {
-	vector_for_each(&from->buckets, bucket)
-		add_bucket(into, *bucket);
+	vector_for_each(&from->buckets, more) {
+		struct bucket *bucket = bucket_for(into, more->floor);
+
+		bucket->count += more->count;
+		bucket->sum += more->sum;
+	}
 	into->count += from->count;
 	into->sum += from->sum;
 	into->sum_of_squares += from->sum_of_squares;

@@ -16,6 +16,7 @@ struct histogram {
 	uint64_t count;
 	long double sum, sum_of_squares;
 	VECTOR(struct bucket) buckets; /* those in use, in order */
+	size_t latest;		       /* the position of the one that was last added to */
 };
 
 /* `value` must not be negative. */

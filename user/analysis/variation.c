@@ -38,27 +38,27 @@ static void widen_slices(struct variation *variation)
 }
 
 /* The slices end up as narrow as their number allows, whatever the order of the tasks. */
-static inline void add_slice(struct variation *variation, struct time_slice more, unsigned shift)
+static void add_slice(struct variation *variation, struct time_slice *more, unsigned shift)
 {
 	while (variation->shift < shift)
 		widen_slices(variation);
-	more.index >>= variation->shift - shift;
+	more->index >>= variation->shift - shift;
 
 	size_t place = variation->slices.count;
 
 	/* Most tasks come late. */
-	while (place && variation->slices.items[place - 1].index > more.index)
+	while (place && variation->slices.items[place - 1].index > more->index)
 		place--;
-	if (place && variation->slices.items[place - 1].index == more.index) {
-		add_up(&variation->slices.items[place - 1], &more);
+	if (place && variation->slices.items[place - 1].index == more->index) {
+		add_up(&variation->slices.items[place - 1], more);
 		return;
 	}
 
-	struct time_slice *last = vector_push(&variation->slices, more);
+	struct time_slice *last = vector_push(&variation->slices, *more);
 	struct time_slice *slice = variation->slices.items + place;
 
 	memmove(slice + 1, slice, (last - slice) * sizeof(*slice));
-	*slice = more;
+	*slice = *more;
 	while (variation->slices.count > MOST_SLICES)
 		widen_slices(variation);
 }
@@ -67,7 +67,8 @@ static void add_caller(struct variation *variation, struct caller_key key)
 {
 	if (!variation->callers.key_words)
 		variation->callers = TABLE_OF(struct caller_key);
-	*(struct caller_key *)table_obtain(&variation->callers, &key, sizeof(key)) = key;
+	if (!table_get(&variation->callers, &key))
+		*(struct caller_key *)table_obtain(&variation->callers, &key, sizeof(key)) = key;
 }
 
 static void add_sizes(struct variation *variation, uint64_t count, int64_t least, int64_t most,
@@ -87,8 +88,8 @@ void variation_add(struct variation *variation, const struct span *task, int64_t
 	int64_t rank = span_has(task, SPAN_RANK) ? task->numbers[SPAN_RANK] : 0;
 
 	add_slice(variation,
-		  (struct time_slice){ time_ns, 1, sized, timed, bytes,
-				       timed ? task->end_ns - task->start_ns : 0 },
+		  &(struct time_slice){ time_ns, 1, sized, timed, bytes,
+					timed ? task->end_ns - task->start_ns : 0 },
 		  0);
 	add_caller(variation, (struct caller_key){ task->process, rank });
 	if (sized)
@@ -103,7 +104,7 @@ void variation_merge(struct variation *into, const struct variation *from, int64
 		struct time_slice moved = *slice;
 
 		moved.index += offset_ns >> from->shift;
-		add_slice(into, moved, from->shift);
+		add_slice(into, &moved, from->shift);
 	}
 	table_for_each(&from->callers, caller)
 		add_caller(into, *caller);

@@ -127,7 +127,7 @@ static struct bundle_key key_of(const struct span *span)
 		key.slot = role == KERNELS ? (uint64_t)span->numbers[SPAN_CHANNEL] % CHANNELS : 0;
 	} else if (span->place.on_thread || role == STARTUP) {
 		key.owner = span->place.tid;
-		memcpy(&key.part, lib_of(span), strnlen(lib_of(span), sizeof(key.part)));
+		key.part = text_start(lib_of(span));
 		key.slot = role == STARTUP ? span->place.slot : span_has(span, SPAN_PARENT);
 	} else {
 		key.owner = span->place.tid;

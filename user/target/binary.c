@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "target/machine.h"
+#include "util/text.h"
 
 /*
  * The first four bytes of each symbol's name, or 0 if it is not defined. PyTorch has half a million
@@ -150,15 +151,6 @@ static const char *read_symbol(const struct symbol_table *table, size_t index, G
 		       : NULL;
 }
 
-static uint32_t start_of(const char *name)
-{
-	uint32_t start = 0;
-
-	for (size_t i = 0; i < sizeof(start) && name[i]; i++)
-		start |= (uint32_t)(uint8_t)name[i] << 8 * i;
-	return start;
-}
-
 static void read_starts(const struct symbol_table *table, struct name_starts *starts)
 {
 	GElf_Sym entry;
@@ -166,7 +158,7 @@ static void read_starts(const struct symbol_table *table, struct name_starts *st
 	starts->count = MIN(table->data->d_size / sizeof(entry), INT_MAX);
 	starts->items = must(calloc(starts->count + 1, sizeof(*starts->items)));
 	for (size_t i = 0; i < starts->count; i++)
-		starts->items[i] = start_of(read_symbol(table, i, &entry) ?: "");
+		starts->items[i] = text_start(read_symbol(table, i, &entry) ?: "");
 }
 
 static void list_symbols(const struct binary *binary, const char *prefix, bool only_functions,
@@ -180,7 +172,7 @@ static void list_symbols(const struct binary *binary, const char *prefix, bool o
 	struct symbol_table table = { source->elf, elf_getdata(section, NULL), header.sh_link };
 	struct name_starts own = { 0 }, *starts = source->starts ?: &own;
 	size_t length = strlen(prefix);
-	uint32_t wanted = start_of(prefix);
+	uint32_t wanted = text_start(prefix);
 	uint32_t mask = length < sizeof(mask) ? (1u << 8 * length) - 1 : UINT32_MAX;
 
 	if (table.data && !starts->items)

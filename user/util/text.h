@@ -19,6 +19,16 @@ char *text_copy(char *to, size_t size, const char *from, size_t length);
 PRINTF_LIKE(1) char *text_format(const char *format, ...);
 char *text_vformat(const char *format, va_list values) __attribute__((format(printf, 1, 0)));
 
+/* Its first four bytes, with the first lowest and zeros after its end. */
+static inline uint32_t text_start(const char *text)
+{
+	uint32_t start = 0;
+
+	for (size_t i = 0; i < sizeof(start) && text[i]; i++)
+		start |= (uint32_t)(uint8_t)text[i] << 8 * i;
+	return start;
+}
+
 /* Reads "0x" and up to 16 hex digits. */
 bool text_to_hex(const char *text, uint64_t *value);
 

@@ -72,7 +72,7 @@ static void describe_transfer(struct mpi_decoder *decoder, const struct mpi_call
 	}
 }
 
-static struct cut ending_of(const struct span *call)
+static inline struct cut ending_of(const struct span *call)
 {
 	bool is_timed = span_says(call, SPAN_TIMING, TIMING_HOST);
 
