@@ -25,7 +25,7 @@ CALLS = [
 
 Totals = dict[str, list[int]]  # for each op: calls, bytes and nanoseconds
 
-# Parsing many lines at once is a third faster than parsing each, and needs no more memory to speak of.
+# Parsing many lines at once is faster than parsing each, and takes little more memory.
 PYTHON = r"""
 import collections, gc, json, sys
 def main():
@@ -48,7 +48,8 @@ main()
 # jq would hold the whole array, so sed makes it a stream of events.
 JQ = r"""
 sed '1d; $d; s/,$//' "$1" | jq -n 'reduce (inputs | select(.args.timing)) as {$dur, $args} ({};
-    .[$args.op] as $t | .[$args.op] = [$t[0] + 1, $t[1] + $args.bytes, $t[2] + (1000 * $dur | round)])'
+    .[$args.op] as [$calls, $bytes, $ns]
+    | .[$args.op] = [$calls + 1, $bytes + $args.bytes, $ns + (1000 * $dur | round)])'
 """
 
 

@@ -32,7 +32,7 @@ def test_a_library_is_found_among_hundreds_of_files(lab):
 
 @pytest.mark.soak
 def test_a_file_that_takes_too_long_is_refused_alone(lab):
-    """With no build id, its debug file is matched by a checksum, and that file is all but endless."""
+    """With no build id, its debug file of a terabyte is matched by a checksum."""
     slow, debug = lab.directory / "slow.so", lab.directory / "slow.debug"
     compile_library(debug, 22809, "-g", "-Wl,--build-id=none")
     elf.objcopy("--strip-all", f"--add-gnu-debuglink={debug}", debug, slow)
