@@ -56,7 +56,7 @@ sed '1d; $d; s/,$//' "$1" | jq -n 'reduce (inputs | select(.args.timing)) as {$d
 def make_block() -> bytes:
     """MPI calls, key for key as a capture has them. The block's number goes in place of each @."""
     chance = random.Random(0)
-    lines = []
+    lines: list[str] = []
     for index in range(CALLS_IN_A_BLOCK):
         kind, count = chance.randrange(len(CALLS)), 1 << chance.randrange(16)
         category, name, op, dtype, width = CALLS[kind]

@@ -1,4 +1,4 @@
-"""How many spans commbpf decodes and writes in a second of its CPU time, and whether it keeps up."""
+"""How many spans commbpf writes in a second of its CPU time, and whether it keeps up."""
 
 import argparse
 import contextlib
@@ -133,7 +133,9 @@ def measure(options: argparse.Namespace, scratch: Path) -> bool:
     }
     print("throughput: spans decoded, summarised, diagnosed and written to a file")
     rounds = [[case() for case in cases.values()] for _ in range(options.repeats)]
-    rates = [show_rate(name, case) for name, case in zip(cases, zip(*rounds, strict=True), strict=True)]
+    rates = [
+        show_rate(name, case) for name, case in zip(cases, zip(*rounds, strict=True), strict=True)
+    ]
     is_whole = all(both.spans == 2 * CALLS and not both.lost for *_, both in rounds)
     is_fast = verdict("2 million spans a second", min(rates[:2]) >= WANTED_PER_S)
     return verdict("none lost with both cores producing", is_whole) and is_fast
