@@ -23,8 +23,9 @@ groups:
             Run `commbpf status --all -o FILE` on each of the job's nodes,
             then `commbpf diagnose` on the files.
 
+      # Under a budget, not every period sees enough collectives to renew the finding.
       - alert: CommbpfStraggler
-        expr: commbpf_suspect{kind="straggler"}
+        expr: max_over_time(commbpf_suspect{kind="straggler"}[2m])
         for: 5m
         labels:
           severity: warning

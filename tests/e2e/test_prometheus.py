@@ -20,7 +20,7 @@ def promtool(*arguments):
 
 
 def test_the_rules_on_made_up_series(save):
-    """Node a has the culprit, b has only victims, c's hang soon ends, and e has lost a peer."""
+    """Node a has the culprit, b only victims, c faults that pass, and e has lost a peer."""
     series = {
         'commbpf_findings{instance="a",kind="hang"}': "1x10",
         'commbpf_suspect{instance="a",kind="hang",pid="7",rank="1"}': "1x10",
@@ -29,7 +29,8 @@ def test_the_rules_on_made_up_series(save):
         'commbpf_failed_communicators{instance="a",lib="nccl",pid="6"}': "1x10",
         'commbpf_failed_communicators{instance="e",lib="nccl",pid="9"}': "1x10",
         'commbpf_findings{instance="d",kind="straggler"}': "1x10",
-        'commbpf_suspect{instance="d",kind="straggler",pid="8"}': "1x10",
+        'commbpf_suspect{instance="d",kind="straggler",pid="8"}': "1 stale 1 stale 1 1",
+        'commbpf_suspect{instance="c",kind="straggler",pid="8"}': "1 1 stale",
     }
 
     def firing(moment, *alerts):

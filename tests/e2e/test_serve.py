@@ -1,6 +1,7 @@
 """`commbpf serve`: its metrics against what the job was told to do, and its manners as a server."""
 
 import contextlib
+import ctypes
 import http.client
 import os
 import re
@@ -8,6 +9,7 @@ import signal
 import socket
 import subprocess
 import time
+import urllib.error
 from pathlib import Path
 
 import faults
@@ -15,7 +17,7 @@ import kernel
 import pytest
 from harness import COMMBPF, ROOT, Process, commbpf
 from mpi_builds import DEBIAN_OPEN_MPI
-from serving import Server, serve
+from serving import Server, fetch, serve
 from test_status import hung, mpi_scene
 
 AGE = "oldest_unfinished_age_seconds"
@@ -212,6 +214,21 @@ def test_slow_clients_delay_nothing(lab, newest_nccl):
     assert unfinished[0].recv(12) == b"HTTP/1.1 200"
     server.popen.terminate()
     server.wait()
+
+
+@pytest.mark.soak
+def test_a_page_that_is_no_longer_renewed_is_not_served(lab):
+    seize, interrupt, detach = 0x4206, 0x4207, 17
+    server, ptrace = serve(lab, "--all"), ctypes.CDLL(None).ptrace
+    # This holds its main thread alone.
+    assert ptrace(seize, server.pid, None, None) == ptrace(interrupt, server.pid, None, None) == 0
+    os.waitpid(server.pid, 0)
+    assert fetch(f"http://{server.address}/health") == "ok\n"
+    time.sleep(31)
+    for path in ("health", "metrics"):
+        with pytest.raises(urllib.error.HTTPError, match="503"):
+            fetch(f"http://{server.address}/{path}")
+    assert ptrace(detach, server.pid, None, None) == 0
 
 
 @pytest.mark.soak

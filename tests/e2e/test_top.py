@@ -82,6 +82,7 @@ def test_a_hang_on_the_screen(lab, newest_nccl):
         assert "hang" not in screen
 
 
+@pytest.mark.matrix
 def test_keys_sort_and_what_does_not_fit_is_counted(lab, newest_nccl):
     large = lab.job(newest_nccl, "--size 1M --iters 0 --pause-ms 200", MASTER_PORT="1").release()
     often = lab.job(newest_nccl, "--size 1K --iters 0 --pause-ms 10", MASTER_PORT="2").release()

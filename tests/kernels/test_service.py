@@ -53,3 +53,4 @@ def test_the_service_traces_and_reads_another_users_job(series, newest_nccl, tmp
     assert metrics.sum("observed_calls_total", rank=1) >= 3, log
     assert re.search(r"NoNewPrivs:\s1\nSeccomp:\s2", (results / "status").read_text())
     assert "permission" not in log and "permitted" not in log
+    assert ("going on with no budget" in log) == (KERNELS[series][1] == "classic"), log
