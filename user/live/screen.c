@@ -2,6 +2,7 @@
 
 #include <curses.h>
 #include <sys/mman.h>
+#include <term.h>
 #include <unistd.h>
 
 #include "util/text.h"
@@ -14,13 +15,26 @@ struct screen_state {
 	int true_stderr; /* or -1, if it is not the terminal */
 };
 
+static bool can_move_cursor(void)
+{
+	int cause;
+
+	if (setupterm(NULL, STDOUT_FILENO, &cause) != OK)
+		return false;
+
+	bool can = tigetstr("cup");
+
+	del_curterm(cur_term);
+	return can;
+}
+
 struct screen_state *screen_open(void)
 {
 	/* These would hide every change of size. */
 	unsetenv("LINES");
 	unsetenv("COLUMNS");
 
-	SCREEN *terminal = newterm(NULL, stdout, stdin);
+	SCREEN *terminal = can_move_cursor() ? newterm(NULL, stdout, stdin) : NULL;
 	const char *no_color = getenv("NO_COLOR");
 
 	if (!terminal)
@@ -29,10 +43,6 @@ struct screen_state *screen_open(void)
 	struct screen_state *screen = NEW(struct screen_state);
 
 	*screen = (struct screen_state){ terminal, A_BOLD, A_REVERSE, -1 };
-	if (!tigetstr("cup")) {
-		screen_close(screen);
-		return NULL;
-	}
 	cbreak();
 	noecho();
 	nodelay(stdscr, true);
@@ -90,7 +100,7 @@ static int draw_wrapped(int y, int limit, const char *text, attr_t style)
 
 static void draw_table(int y, int room, const char *text, attr_t titles)
 {
-	int lines = count_lines(text), shown = lines <= room ? lines : room - 1;
+	int rows = count_lines(text), shown = rows <= room ? rows : room - 1;
 	char rest[32];
 
 	for (int i = 0; i < shown; i++) {
@@ -99,8 +109,8 @@ static void draw_table(int y, int room, const char *text, attr_t titles)
 		draw_line(y + i, text, length, i ? A_NORMAL : titles);
 		text += length + 1;
 	}
-	if (shown > 0 && shown < lines)
-		draw_line(y + shown, rest, snprintf(rest, sizeof(rest), "(%d more)", lines - shown),
+	if (shown > 0 && shown < rows)
+		draw_line(y + shown, rest, snprintf(rest, sizeof(rest), "(%d more)", rows - shown),
 			  A_NORMAL);
 }
 
