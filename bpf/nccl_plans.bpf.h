@@ -361,6 +361,7 @@ __noinline int end_plan(struct walk *walk, __u64 site, __u64 time_ns)
 	record->items = walk->items;
 	if (walk->op_lists) {
 		READ(&hit, word, walk->comm + at->comm_proxy);
+		record->proxy_state = word;
 		READ(&hit, record->proxy.pthread, word + at->proxy_thread);
 		record->proxy.local_rank =
 			top_rank(&hit, walk->comm, at->comm_top_locals, at->comm_local_rank);

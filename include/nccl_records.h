@@ -141,6 +141,7 @@ struct nccl_plan_record {
 	struct record_header header;
 	struct nccl_comm comm;
 	struct nccl_proxy_id proxy;
+	__u64 proxy_state;		  /* its address, or 0 */
 	__u64 launched[NCCL_COLLECTIVES]; /* earlier collectives, by function */
 	__u32 items;			  /* the records that came before this one */
 	__u8 persistent;		  /* belongs to a CUDA graph */

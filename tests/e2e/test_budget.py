@@ -99,6 +99,25 @@ def test_between_windows_the_job_has_no_probe_and_its_exit_is_still_told(lab):
     assert report(trace.path)["overhead"][0]["hits"] == before
 
 
+@pytest.mark.matrix
+def test_short_windows_time_nccl_collectives_with_all_their_ops(lab, nccl):
+    """On one channel of a ring, each has a send and a receive."""
+    ring = {"NCCL_ALGO": "Ring", "NCCL_MAX_NCHANNELS": "1"}
+    job = lab.job(nccl, "--size 1K --count 20 --iters 0 --pause-ms 5", **ring).release()
+    trace = lab.attach(job, "--budget", "0.5%", "-d", "6s").trace()
+    short = [w for w in trace.named("window") if w["until_us"] - w["from_us"] < 500_000]
+    tasks = [
+        task
+        for window in short
+        for task in trace.of("coll")
+        if trace.processes[task.pid]["pid"] == window["pid"]
+        and window["from_us"] <= task.start / 1000 <= window["until_us"]
+    ]
+    whole = [task for task in tasks if task.whole]
+    assert len(whole) > len(tasks) / 4
+    assert {tuple(sorted(op.name for op in task.children)) for task in whole} == {("Recv", "Send")}
+
+
 def test_a_kernel_that_detaches_slowly_is_refused(lab):
     tracer = lab.capture("-p", start_loop(lab).pid, "--budget", "1%", pretend="no-uprobe-multi")
     assert "cannot hold a budget" in tracer.wait(1).output

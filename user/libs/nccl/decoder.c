@@ -175,6 +175,7 @@ struct sampled nccl_decoder_sample(void *context, const struct memory *memory)
 {
 	struct decoder *decoder = context;
 
+	nccl_tasks_sample(&decoder->tasks, memory);
 	return nccl_ops_sample(&decoder->ops, memory);
 }
 

@@ -23,10 +23,12 @@
  * A task whose kernels the GPU stamps also waits for those, and then takes its times from them.
  *
  * A connection that was busy before the attach shows nothing until its op stops. Collectives are
- * held for a while after an attach or a loss so that such ops can appear.
+ * held for a while after an attach or a loss so that such ops can appear, unless memory shows that
+ * there is none. A budget's whole window can be shorter than that while.
  */
 #include "libs/nccl/tasks.h"
 
+#include "libs/nccl/active.h"
 #include "libs/nccl/names.h"
 
 /* A collective's ops all share one key, with no channel or peer. */
@@ -63,6 +65,7 @@ struct nccl_group {
 	struct nccl_proxy_id proxy;
 	struct nccl_task_list unlaunched;
 	size_t open_tasks;
+	uint64_t proxy_state;
 	uint64_t last_number; /* of its collectives */
 	int32_t device;
 	bool has_extent, borrows;
@@ -78,6 +81,7 @@ struct proxy {
 	uint64_t taken_in;		   /* every lower number has reached the proxy */
 	struct table busy;		   /* connections */
 	uint32_t tid;
+	int64_t clear_ns; /* from then on it had no op whose start was missed; or 0 */
 };
 
 void nccl_tasks_init(struct nccl_tasks *tasks, const struct nccl_build *build,
@@ -100,6 +104,7 @@ struct nccl_group *nccl_group_new(const struct span *span, const struct nccl_pla
 
 	group->span = *span;
 	group->proxy = plan->proxy;
+	group->proxy_state = plan->proxy_state;
 	group->borrows = plan->borrows;
 	group->device = plan->comm.device;
 	TAILQ_INIT(&group->unlaunched);
@@ -419,9 +424,44 @@ int64_t nccl_tasks_start_op(struct nccl_tasks *tasks, const struct nccl_op_recor
 	return task->span.numbers[SPAN_ID];
 }
 
-static bool has_settled(const struct nccl_tasks *tasks, int64_t now_ns)
+static bool has_settled(const struct nccl_tasks *tasks, const struct proxy *proxy, int64_t now_ns)
 {
-	return now_ns - tasks->source->since_ns > NCCL_SETTLING_NS;
+	return now_ns - tasks->source->since_ns > NCCL_SETTLING_NS ||
+	       (proxy->clear_ns && now_ns > proxy->clear_ns);
+}
+
+/* The ops of a collective whose launch was seen, and of every later one, start after that. */
+static bool may_have_started_unseen(const struct nccl_tasks *tasks, const struct nccl_active_op *op,
+				    const struct nccl_task *seen)
+{
+	enum nccl_function_kind kind = nccl_function(tasks->build, op->func)->kind;
+
+	if (op->func == NCCL_ABSENT)
+		kind = op->number % 2 ? NCCL_KIND_P2P : NCCL_KIND_COLLECTIVE;
+	return kind == NCCL_KIND_COLLECTIVE ? op->number < number_of(seen) : kind != NCCL_KIND_P2P;
+}
+
+void nccl_tasks_sample(struct nccl_tasks *tasks, const struct memory *memory)
+{
+	struct proxy *proxy;
+
+	table_for_each(&tasks->proxies, proxy) {
+		const struct nccl_task *first = TAILQ_FIRST(&proxy->collectives);
+		nccl_active_list ops = { 0 };
+
+		if (!first || !first->group->proxy_state ||
+		    has_settled(tasks, proxy, clock_ns(CLOCK_MONOTONIC)))
+			continue;
+
+		bool is_clear = nccl_list_active(&tasks->build->abi.layout, memory,
+						 first->group->proxy_state, &ops);
+
+		vector_for_each(&ops, op)
+			is_clear &= !may_have_started_unseen(tasks, op, first);
+		if (is_clear)
+			proxy->clear_ns = clock_ns(CLOCK_MONOTONIC);
+		free(ops.items);
+	}
 }
 
 void nccl_tasks_stop_op(struct nccl_tasks *tasks, const struct nccl_op_record *op,
@@ -440,25 +480,20 @@ void nccl_tasks_stop_op(struct nccl_tasks *tasks, const struct nccl_op_record *o
 		struct proxy *proxy =
 			follow_connection(tasks, op, kind == NCCL_KIND_COLLECTIVE, true);
 
-		if (has_settled(tasks, op->header.time_ns))
+		if (has_settled(tasks, proxy, op->header.time_ns))
 			close_ended(tasks, proxy);
 	} else if (task && task->stopped == task->keys.count) {
 		end_traffic(tasks, task);
 	}
 }
 
-static void close_all_ended(struct nccl_tasks *tasks)
+void nccl_tasks_tick(struct nccl_tasks *tasks, int64_t now_ns)
 {
 	struct proxy *proxy;
 
 	table_for_each(&tasks->proxies, proxy)
-		close_ended(tasks, proxy);
-}
-
-void nccl_tasks_tick(struct nccl_tasks *tasks, int64_t now_ns)
-{
-	if (has_settled(tasks, now_ns))
-		close_all_ended(tasks);
+		if (has_settled(tasks, proxy, now_ns))
+			close_ended(tasks, proxy);
 }
 
 static void release_proxy(void *value)
@@ -471,8 +506,7 @@ static void release_proxy(void *value)
 
 void nccl_tasks_cut(struct nccl_tasks *tasks, struct cut cut)
 {
-	if (!cut.partial || has_settled(tasks, cut.time_ns))
-		close_all_ended(tasks);
+	nccl_tasks_tick(tasks, cut.partial ? cut.time_ns : INT64_MAX);
 	for (struct nccl_task *task = TAILQ_FIRST(&tasks->open), *next; task; task = next) {
 		next = TAILQ_NEXT(task, by_age);
 		close_task(tasks, task, cut);

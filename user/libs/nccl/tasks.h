@@ -6,6 +6,7 @@
 
 #include "libs/nccl/build.h"
 #include "libs/nccl/kernels.h"
+#include "target/memory.h"
 #include "util/table.h"
 
 struct nccl_group;
@@ -58,6 +59,9 @@ bool nccl_tasks_is_siblings(const struct nccl_tasks *tasks, const struct nccl_op
 
 /* Whether the op is of a collective whose communicator is known to own its connections. */
 bool nccl_tasks_owns_connection(const struct nccl_tasks *tasks, const struct nccl_op_record *op);
+
+/* Soon after a gap, looks for ops that began in it. */
+void nccl_tasks_sample(struct nccl_tasks *tasks, const struct memory *memory);
 
 void nccl_tasks_tick(struct nccl_tasks *tasks, int64_t now_ns);
 void nccl_tasks_cut(struct nccl_tasks *tasks, struct cut cut);
