@@ -16,11 +16,14 @@ static __always_inline void on_hit(struct pt_regs *regs, __u64 cookie);
 
 __noinline int meter_read(__u32 tap, __u64 began_ns)
 {
-	__u64 taken_ns = bpf_ktime_get_ns() - began_ns;
+	__u64 ended_ns = bpf_ktime_get_ns(), taken_ns = ended_ns - began_ns;
+	/* Most hits are not timed, so do not pay for reading the clock. */
+	__u64 clock_ns = bpf_ktime_get_ns() - ended_ns;
 	struct tap_state *state = bpf_map_lookup_elem(&taps, &tap);
 
 	if (!state)
 		return 0;
+	taken_ns -= clock_ns < taken_ns ? clock_ns : 0;
 	if (taken_ns > LONGEST_PROGRAM_NS)
 		taken_ns = LONGEST_PROGRAM_NS;
 	__sync_fetch_and_add(&state->program_ns, TIMED_ONE_IN * taken_ns);

@@ -60,8 +60,13 @@ struct {
 } empty_list SEC(".maps");
 
 struct call {
-	__u64 arguments[16]; /* from 1, so that a parameter which the function lacks is 0 */
-	__u64 stack, return_address;
+	union {
+		__u64 arguments[16]; /* from 1, so that a parameter which the function lacks is 0 */
+		struct {
+			__u64 used[1 + MPI_MOST_PARAMETERS], return_address;
+		};
+	};
+	__u64 stack;
 	__u32 cookie, number;
 	struct mpi_function function; /* a global function cannot be given the constant one */
 };

@@ -311,7 +311,7 @@ __noinline int read_members(const struct mpi_layout *at, __u64 object, int is_fr
 /* All but the members. It stands apart, as older kernels leave little stack for a glance. */
 __noinline int read_comm_itself(const struct mpi_layout *at, __u64 object, struct mpi_comm *comm)
 {
-	struct glance glance;
+	struct short_glance glance;
 	__u32 rank, nranks, inter;
 	__u64 group = object;
 
@@ -340,26 +340,23 @@ __noinline int read_comm_itself(const struct mpi_layout *at, __u64 object, struc
 }
 
 /* `comm` is zeroed. */
-__noinline int read_comm(struct mpi_layout *at, __u64 handle, int is_freed, struct mpi_comm *comm)
+static __always_inline void read_comm(struct mpi_layout *at, __u64 handle, int is_freed,
+				      struct mpi_comm *comm)
 {
-	if (!at || !comm)
-		return 0;
-
 	__u64 object = comm_object(at, handle);
 
 	if (!object || !read_comm_itself(at, object, comm))
-		return 0;
+		return;
 	if (!(at->knows_context && at->knows_members) && at->checks < MOST_CHECKS)
 		check_layout(at);
 	if (!at->knows_context) {
 		comm->context[0] = comm->context[1] = 0;
-		return 0;
+		return;
 	}
 	if (at->knows_members)
 		read_members(at, object, is_freed, comm);
 	/* The parts of a split share a context, so only their members tell them apart. */
 	comm->is_identified = comm->members || comm->nranks == at->world_size;
-	return 0;
 }
 
 #endif

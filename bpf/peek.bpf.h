@@ -17,10 +17,13 @@
  * A read costs about the same whatever its length, so members that lie together are read at once.
  * One that a build has elsewhere, or that the glance failed to get, is read alone.
  */
-struct glance {
-	__u64 address;
-	__u8 bytes[104];
-};
+#define GLANCE_OF(count) \
+	{ \
+		__u64 address; \
+		__u8 bytes[count]; \
+	}
+struct glance GLANCE_OF(104);
+struct short_glance GLANCE_OF(72);
 
 /* A failure leaves its address far from any member. */
 #define GLANCE(glance, at) \

@@ -52,8 +52,8 @@ struct mpi_function {
 
 	__u8 requests, length;
 	__u8 status, flag;
-	__u8 index, indices; /* with `indices`, `index` is how many there are */
-};
+	__u8 index, indices;   /* with `indices`, `index` is how many there are */
+} __attribute__((aligned(8))); /* so that the probes copy it by words */
 
 /* X(name, op, kind, forms, shared parameters, the rest) */
 /* clang-format off */

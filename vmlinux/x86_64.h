@@ -63,13 +63,35 @@ struct value_list {
 /* Whether a conditional branch with this code is taken. An odd code is the opposite of the last. */
 static __always_inline bool condition_holds(const struct pt_regs *regs, __u32 code)
 {
-	__u32 flags = regs->flags, carry = flags & 1, parity = flags >> 2 & 1,
-	      zero = flags >> 6 & 1;
-	__u32 sign = flags >> 7 & 1, overflow = flags >> 11 & 1, less = sign ^ overflow;
-	__u32 by_code = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
-			parity << 5 | less << 6 | (less | zero) << 7;
+	enum { CARRY = 0, PARITY = 2, ZERO = 6, SIGN = 7, OVERFLOW = 11 };
+	__u32 flags = regs->flags, less = flags >> SIGN ^ flags >> OVERFLOW, holds;
 
-	return (by_code >> code / 2 ^ code) & 1;
+	switch (code / 2) {
+	case 0:
+		holds = flags >> OVERFLOW;
+		break;
+	case 1:
+		holds = flags >> CARRY;
+		break;
+	case 2:
+		holds = flags >> ZERO;
+		break;
+	case 3:
+		holds = flags >> CARRY | flags >> ZERO;
+		break;
+	case 4:
+		holds = flags >> SIGN;
+		break;
+	case 5:
+		holds = flags >> PARITY;
+		break;
+	case 6:
+		holds = less;
+		break;
+	default:
+		holds = less | flags >> ZERO;
+	}
+	return (holds ^ code) & 1;
 }
 
 /* A register by its place in pt_regs. Those that calls preserve come first. */

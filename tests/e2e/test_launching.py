@@ -176,6 +176,15 @@ def test_no_hold_leaves_ptrace_out(lab):
     assert kernel.status_of(pid, "TracerPid") == "0"
 
 
+def test_a_hold_that_gave_up_is_told_of_even_if_the_command_has_ended_by_then(lab, newest_nccl):
+    process, pid, _ = launch(lab)
+    process.popen.send_signal(signal.SIGSTOP)
+    process.do(f"load('{newest_nccl.path}')").send("sys.exit()")
+    process.wait_until(lambda: kernel.status_of(pid, "State").startswith("Z"))
+    process.popen.send_signal(signal.SIGCONT)
+    assert process.wait().search("^Warnings: 1; .*the command went on without it")
+
+
 def test_a_hold_that_gave_up_claims_nothing(lab, newest_nccl):
     process, _, path = launch(lab)
     process.popen.send_signal(signal.SIGSTOP)

@@ -168,7 +168,7 @@ static bool prepare_budget(struct capture *capture, struct error *error)
 
 bool capture_attach(struct capture *capture, struct error *error)
 {
-	capture->targets.traps = traps_measure(&capture->targets.kernel);
+	traps_measure(&capture->targets.traps, &capture->targets.kernel);
 	return prepare_budget(capture, error) && targets_attach(&capture->targets, error) &&
 	       (!capture->timeline.request.gpu_time || check_gpu_time(capture, error));
 }
@@ -224,14 +224,18 @@ static void start_new_taps(struct capture *capture, pid_t held)
 	warn_of_omissions(capture);
 }
 
+static void warn_of_lost_hold(struct capture *capture)
+{
+	warn(capture, (struct error){ "commbpf was held up, so the command went on without it; the "
+				      "first calls of later processes may be missed" });
+}
+
 static void serve_hold(struct capture *capture)
 {
 	pid_t pid = hold_next(capture->hold);
 
 	if (pid == HOLD_GAVE_UP)
-		warn(capture,
-		     (struct error){ "commbpf was held up, so the command went on without "
-				     "it; the first calls of later processes may be missed" });
+		warn_of_lost_hold(capture);
 	if (pid <= 0)
 		return;
 
@@ -385,6 +389,8 @@ void capture_stop(struct capture *capture, const char *reason)
 {
 	struct tap *tap;
 
+	if (hold_has_given_up(capture->hold))
+		warn_of_lost_hold(capture);
 	hold_stop(capture->hold);
 	targets_for_each_tap(&capture->targets, tap)
 		tap_mute(tap);
@@ -393,6 +399,7 @@ void capture_stop(struct capture *capture, const char *reason)
 
 	targets_for_each_tap(&capture->targets, tap)
 		tap_stop(tap, reason);
+	uprobes_detach(&capture->targets.traps.links, DETAIL_COLL);
 	/* The links are closing meanwhile, so this takes no extra time. */
 	bookends_close(&capture->bookends, &capture->targets, end_ns);
 	/* Hundreds of classic probes take far longer, but by then no hit is still under way. */

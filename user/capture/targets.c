@@ -433,6 +433,7 @@ void targets_free(struct targets *targets)
 		on_end(targets, relative, true);
 	targets_for_each_tap(targets, tap)
 		retire(targets, tap);
+	traps_free(&targets->traps);
 	if (targets->guard)
 		guard_free(targets->guard);
 	call_sites_free(&targets->sites);

@@ -4,7 +4,6 @@
 #include <link.h>
 #include <unistd.h>
 
-#include "capture/uprobes.h"
 #include "target/machine.h"
 
 enum { BATCHES = 15, HITS_IN_A_BATCH = 16 };
@@ -45,10 +44,8 @@ static uint32_t time_a_hit(void (*specimen)(void))
 	return batches_ns[BATCHES / 2] / HITS_IN_A_BATCH;
 }
 
-struct traps traps_measure(const struct kernel *kernel)
+void traps_measure(struct traps *traps, const struct kernel *kernel)
 {
-	/* Nothing waits for these to close. */
-	static struct links links;
 	struct build *build = NEW(struct build);
 	struct uprobe_request request = {
 		.program = kernel_load_empty_program(kernel_uses_multi(kernel)),
@@ -64,16 +61,17 @@ struct traps traps_measure(const struct kernel *kernel)
 		*offset = (uintptr_t)specimens[build->site_count];
 		dl_iterate_phdr(find_in_program, offset);
 	}
-
-	struct traps traps = { .are_known = uprobes_attach(&request, &links) };
-
-	for (size_t i = 0; traps.are_known && i < ARRAY_SIZE(specimens); i++)
-		traps.ns[i] = time_a_hit(specimens[i]);
-	uprobes_detach(&links, DETAIL_COLL);
-	free(links.open.items);
-	links.open = (typeof(links.open)){ 0 };
+	traps->are_known = uprobes_attach(&request, &traps->links);
+	for (size_t i = 0; traps->are_known && i < ARRAY_SIZE(specimens); i++)
+		traps->ns[i] = time_a_hit(specimens[i]);
 	close(request.program);
 	close(request.file);
 	free(build);
-	return traps;
+}
+
+void traps_free(struct traps *traps)
+{
+	uprobes_detach(&traps->links, DETAIL_COLL);
+	uprobes_wait_until_detached(&traps->links, INT64_MAX);
+	free(traps->links.open.items);
 }

@@ -170,6 +170,14 @@ pid_t hold_next(struct hold *hold)
 	return status ? HOLD_GAVE_UP : HOLD_FINISHED;
 }
 
+bool hold_has_given_up(const struct hold *hold)
+{
+	siginfo_t end = { 0 };
+
+	return hold->socket >= 0 && hold->holder > 0 &&
+	       !waitid(P_PID, hold->holder, &end, WEXITED | WNOHANG | WNOWAIT) && end.si_status;
+}
+
 bool hold_is_waiting(const struct hold *hold)
 {
 	return !poll(&(struct pollfd){ hold->socket, POLLIN, 0 }, 1, 0);

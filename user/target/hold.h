@@ -23,6 +23,9 @@ enum { HOLD_FINISHED = 0, HOLD_GAVE_UP = -1 };
 /* Returns the pid of the process that is waiting, or else why the hold has stopped. */
 pid_t hold_next(struct hold *hold);
 
+/* For a caller that will not go on to hear that from hold_next(). */
+bool hold_has_given_up(const struct hold *hold);
+
 /* Whether that process still is. The holder waits for commbpf only so long. */
 bool hold_is_waiting(const struct hold *hold);
 

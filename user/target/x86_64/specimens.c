@@ -4,9 +4,8 @@
 __asm__(".pushsection .text\n"
 	".globl machine_emulated_specimen, machine_stepped_specimen\n"
 	"machine_emulated_specimen:\n"
-	"	push %rbx\n"
-	"	pop %rbx\n"
-	"	ret\n"
+	"	jmp 1f\n"
+	"1:	ret\n"
 	"machine_stepped_specimen:\n"
 	"	ret\n"
 	".popsection");
