@@ -63,7 +63,8 @@ def bpftrace_script(library: Path, build: str) -> str:
     names = re.findall(r'^\tX\((\w+), +"', (ROOT / "include/nccl_layout.h").read_text(), re.M)
     table = (ROOT / "user/libs/nccl/table.inc").read_text()
     [row] = re.findall(rf"{{ {major}{minor:02}{patch:02},\s+{{(.*?)}}", table, re.S)
-    return SCRIPT.format(library=library, **FUNCTIONS, **dict(zip(names, row.split(","))))
+    offsets = dict(zip(names, row.split(","), strict=True))
+    return SCRIPT.format(library=library, **FUNCTIONS, **offsets)
 
 
 def private_copy(build: str, scratch: Path) -> Path:
@@ -121,7 +122,9 @@ def measure(options: argparse.Namespace, scratch: Path) -> bool:
             added.setdefault(name, []).append(added_ns(runs, floor))
             hits[name] = max(hits.get(name, 0), runs.count / (ITERATIONS * RANKS))
 
-    op = [(whole - launch) / OPS for whole, launch in zip(added["proxy"], added["coll"])]
+    op = [
+        (whole - launch) / OPS for whole, launch in zip(added["proxy"], added["coll"], strict=True)
+    ]
     to_floor, to_bpftrace = ratio(op, added["floor"]), ratio(added["proxy"], added["bpftrace"])
     print(f"collectives: nanoseconds added to a 1 KiB all-reduce on NCCL {options.nccl}, each rank")
     print(f"  commbpf                {figure(added['proxy']):.0f} in {hits['proxy']:.2f} hits")

@@ -14,7 +14,7 @@ from .runs import COMMBPF, MIB, figure, ratio, verdict
 
 RANKS = 8
 RING_BYTES = 4 * MIB
-SHORT_S = 3
+SHORT_S = 10
 
 
 def time_attach_and_detach(tracer: contextlib.AbstractContextManager[int]) -> tuple[float, float]:
@@ -53,7 +53,8 @@ def measure_attaching(options: argparse.Namespace, library: Path, trace: Path) -
             time.sleep(10)
             idle = (cpu_s(pid) + children_cpu_s(pid) - began_s) / 10
     verdicts = []
-    for name, us, them in zip(("attach", "detach"), zip(*ours), zip(*theirs)):
+    for i, name in enumerate(["attach", "detach"]):
+        us, them = [times[i] for times in ours], [times[i] for times in theirs]
         against = ratio(us, them)
         print(f"  {name:<22} {figure(us):.3f} s; bpftrace {figure(them):.3f} s; {against:.2f} x")
         verdicts.append(verdict(f"{name} in 0.2 x bpftrace", against.value <= 0.2))
@@ -67,7 +68,7 @@ def children_cpu_s(pid: int) -> float:
 
 
 def measure_memory(library: Path, trace: Path) -> bool:
-    shape = f"--ranks {RANKS} --size 1K --count 32 --iters 0 --quiet"
+    shape = f"--ranks {RANKS} --size 1K --count 32 --group --iters 0 --quiet"
     with started(nccl_job(library, shape), is_endless=True) as job:
         job.ask()
         with traced([job.pid], trace) as pid:
@@ -75,9 +76,8 @@ def measure_memory(library: Path, trace: Path) -> bool:
             for more_s in (SHORT_S, 9 * SHORT_S):
                 time.sleep(more_s)
                 peaks.append(peak_bytes(pid) / MIB)
-    print(
-        f"  memory, with rings     {peaks[0]:.0f} MiB at {SHORT_S} s; {peaks[1]:.0f} at 10 times that"
-    )
+    print(f"  memory, with rings     {peaks[0]:.1f} MiB at {SHORT_S} s;", end=" ")
+    print(f"{peaks[1]:.1f} at 10 times that")
     return verdict("under 128 MiB, and flat to 10%", peaks[1] < min(128, 1.1 * peaks[0]))
 
 

@@ -4,43 +4,15 @@ import argparse
 import contextlib
 import dataclasses
 import json
-import re
-import signal
-import subprocess
-import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from .runs import COMMBPF, ROOT, figure, run, verdict
+from .jobs import CALL_LOOP, Job, cpu_s, nccl_job, nccl_library, started, traced
+from .runs import figure, verdict
 
-CALL_LOOP = ROOT / "build/rig/call-loop"
 CALLS = 500_000
 WANTED_PER_S = 2_000_000
-
-Command = Sequence[str | Path]
-
-
-class Job:
-    """A workload that says `ready`, and then answers a line of input with a line of output."""
-
-    def __init__(self, child: subprocess.Popen[str]) -> None:
-        assert child.stdin and child.stdout
-        self.pid, self.input, self.output = child.pid, child.stdin, child.stdout
-        self.await_line("ready")
-
-    def ask(self, line: object = "") -> None:
-        print(line, file=self.input, flush=True)
-
-    def await_line(self, pattern: str) -> None:
-        if not any(re.match(pattern, line) for line in self.output):
-            sys.exit(f"bench: a workload ended without saying {pattern}")
-
-
-@contextlib.contextmanager
-def started(command: Command) -> Iterator[Job]:
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as job:
-        yield Job(job)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,11 +22,6 @@ class Recorded:
     cpu_s: float
     wall_s: float
     floor_s: float  # of CPU time, to write as many bytes and do nothing else
-
-
-def cpu_s(pid: int) -> float:
-    """Of all its threads, in user space and the kernel. This is clock_getcpuclockid()'s number."""
-    return time.clock_gettime(~pid << 3 | 2)
 
 
 def time_plain_writes(path: Path, size: int) -> float:
@@ -69,25 +36,16 @@ def time_plain_writes(path: Path, size: int) -> float:
 
 def record(jobs: Sequence[Job], line: object, trace: Path, *options: str) -> Recorded:
     """Traces the jobs while they do what the line asks."""
-    pids = ",".join(str(job.pid) for job in jobs)
-    command: Command = [COMMBPF, "-p", pids, "-o", trace, *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tracer:
-        assert tracer.stderr
-        if not any("commbpf: tracing" in said for said in tracer.stderr):
-            sys.exit(f"bench: commbpf did not attach; try it by hand with {options}")
+    with traced([job.pid for job in jobs], trace, *options) as tracer:
         time.sleep(0.5)  # for its first reading of the job
-        began_cpu_s, began_s = cpu_s(tracer.pid), time.monotonic()
+        began_cpu_s, began_s = cpu_s(tracer), time.monotonic()
         for job in jobs:
             job.ask(line)
         for job in jobs:
             job.await_line(r"done|\d+ \d+ \d+$")
         wall_s = time.monotonic() - began_s
         time.sleep(0.15)  # for what is left in the rings
-        used_s = cpu_s(tracer.pid) - began_cpu_s
-        tracer.send_signal(signal.SIGINT)
-        said = tracer.stderr.read()
-    if tracer.returncode:
-        sys.exit(f"bench: commbpf exited with {tracer.returncode}:\n{said}")
+        used_s = cpu_s(tracer) - began_cpu_s
     spans, end = 0, ""
     with trace.open() as lines:
         for event in lines:
@@ -106,9 +64,7 @@ def record_mpi(trace: Path, loops: int = 1) -> Recorded:
 
 
 def record_nccl(trace: Path, build: str, detail: str, shape: str) -> Recorded:
-    library = run([ROOT / "scripts/fetch-nccl", build]).output.splitlines()[-1]
-    command: Command = [ROOT / "build/rig/nccl-job", "--lib", library, "--gate", "--quiet"]
-    with started([*command, "--warmup", "1", *shape.split()]) as job:
+    with started(nccl_job(nccl_library(build), f"--quiet {shape}")) as job:
         return record([job], "", trace, "--detail", detail)
 
 

@@ -48,7 +48,7 @@ def limited_link() -> Iterator[None]:
     try:
         yield
     finally:
-        run("tc qdisc del dev lo root".split())
+        run(["tc", "qdisc", "del", "dev", "lo", "root"])
 
 
 def compare(name: str, command: Command, rounds: int, trace: Path, is_limited: bool) -> list[bool]:

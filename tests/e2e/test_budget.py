@@ -43,7 +43,7 @@ def test_a_capture_counts_the_hits_that_the_kernel_does_and_warns_of_a_high_cost
     assert tracer.search(r"^Estimated overhead: \S+% .*\nWarning: .*--budget 1%")
     summary = report(tracer.path)
     [rank], [row] = summary["overhead"], summary["ops"]
-    assert rank["hits"] >= 2 * row["timed"] and 0.05 < rank["share"]
+    assert rank["hits"] >= 2 * row["timed"] and rank["share"] > 0.05
     assert "estimated" not in summary
 
 

@@ -1,4 +1,4 @@
-"""A probe that stands for a return must see each call end once, and with the result that it gave."""
+"""A probe that stands for a return must see each call end once, with the result that it gave."""
 
 import itertools
 import re
@@ -10,9 +10,42 @@ import pytest
 from harness import ROOT, Process
 
 # A made-up MPI takes the names of real functions. Those of collectives are not polls.
-NAMES = """Barrier Bcast Reduce Allreduce Scan Exscan Gather Scatter Allgather Alltoall Gatherv
-    Scatterv Allgatherv Alltoallv Alltoallw Reduce_scatter""".split()
-CONDITIONS = "o no b ae e ne be a s ns p np l ge le g".split()
+NAMES = [
+    "Barrier",
+    "Bcast",
+    "Reduce",
+    "Allreduce",
+    "Scan",
+    "Exscan",
+    "Gather",
+    "Scatter",
+    "Allgather",
+    "Alltoall",
+    "Gatherv",
+    "Scatterv",
+    "Allgatherv",
+    "Alltoallv",
+    "Alltoallw",
+    "Reduce_scatter",
+]
+CONDITIONS = [
+    "o",
+    "no",
+    "b",
+    "ae",
+    "e",
+    "ne",
+    "be",
+    "a",
+    "s",
+    "ns",
+    "p",
+    "np",
+    "l",
+    "ge",
+    "le",
+    "g",
+]
 EDGES = [0, 1, 2, 3, -1, 2**31 - 1, -(2**31)]
 FINALIZE = "int PMPI_Finalize(void) { return 0; }\n"
 

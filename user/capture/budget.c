@@ -37,7 +37,7 @@ bool budget_check(const struct targets *targets, struct error *error)
 {
 	if (!kernel_uses_multi(&targets->kernel))
 		return fail(error, "this kernel takes seconds to remove its classic uprobes, so it "
-				   "cannot hold a budget; use Linux 6.10 or later, or a short -d");
+				   "cannot hold a budget; use Linux 6.10 or later");
 	return targets->traps.are_known ||
 	       fail(error, "cannot measure what a probe costs here, so cannot hold a budget");
 }
