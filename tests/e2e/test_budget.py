@@ -228,3 +228,15 @@ def test_diff_takes_no_call_for_gone_that_a_gap_can_hide(save):
     assert (verdict(both, fewer), verdict(both, hidden)) == ("changed", "same")
     assert verdict(hidden, both) == "same"
     assert verdict(run("other.json", ["broadcast"], WHOLE), hidden) == "unusable"
+
+
+def test_a_stored_trace_and_summary_with_gaps_still_open():
+    trace = ROOT / "tests/samples/budget-format-1.json"
+    summary = report(trace)
+    [rank], [row] = summary["overhead"], summary["ops"]
+    traced_us, live_us = 3000862.613 - 64.120, 261338.069 - 64.120
+    assert (rank["hits"], row["calls"], summary["gaps"]) == (6422, 9, 1)
+    assert rank["share"] == pytest.approx(14772.809 / traced_us, rel=1e-4)
+    assert row["estimated_calls"] == round(9 * traced_us / live_us)
+    compared = commbpf("diff", trace.with_name("summary-format-1-budget.json"), trace)
+    assert compared.returncode == 0 and "taken under a budget" in compared.stdout
