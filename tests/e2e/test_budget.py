@@ -129,11 +129,11 @@ def test_a_budget_that_makes_no_sense_is_wrong_usage(text):
     assert commbpf("-p", 2**22, "--budget", text).returncode == 2
 
 
-def strike_in_a_gap(lab, case, budget):
+def strike_in_a_gap(lab, case, budget, seconds=2.5):
     tracer = lab.attach(faults.as_option(case.pids), "--budget", budget)
     case.hurry(lambda: tracer.wait_until(lambda: windows_in(tracer) >= case.ranks))
     case.strike()
-    time.sleep(2.5)
+    time.sleep(seconds)
     return faults.diagnose(tracer.stop().path, "--stuck-after", 1)
 
 
@@ -152,6 +152,26 @@ def test_a_hang_that_begins_in_a_gap_is_seen_from_memory(lab, newest_nccl):
         status, result = strike_in_a_gap(lab, case, "0.1%")
     assert status == 3
     assert [(f["kind"], faults.named(f)) for f in result["findings"]] == [("hang", [1])]
+
+
+class BusyInMpi(faults.InPython):
+    def hurry(self, until):
+        until()
+
+
+@pytest.mark.parametrize(
+    ("fault", "found"),
+    [
+        ("hang", [("hang", [1])]),
+        pytest.param("cycle", [("deadlock", [0, 1])], marks=pytest.mark.matrix),
+        pytest.param("spin", [("hang", [1])], marks=pytest.mark.matrix),
+    ],
+)
+def test_an_mpi_fault_that_begins_in_a_gap_is_named(lab, fault, found):
+    with faults.running(lab, BusyInMpi(fault, 1, ranks=2)) as case:
+        status, result = strike_in_a_gap(lab, case, "0.1%", seconds=4)
+    assert [(f["kind"], faults.named(f)) for f in result["findings"]] == found
+    assert status == 3
 
 
 def sampled(*events, windows, ranks=2):
@@ -203,13 +223,14 @@ def test_a_straggler_within_windows_is_named_with_its_share_of_the_time_seen(sav
     assert finding["cost_share"] == pytest.approx(0.5, abs=0.01)
 
 
-def test_a_rank_in_a_gap_is_not_taken_to_have_stopped_calling(save):
+def test_a_rank_in_a_gap_is_not_taken_to_have_stopped_calling_or_to_have_gone_on(save):
     waiting = synthetic.coll(2e6, 8e6, id=9, rank=0, seq=1, timing="host", unfinished=True)
     events = [*meetings([1000], 0), waiting]
     options = "--stuck-after", 1
     assert kinds_found(save, sampled(*events, windows=[WHOLE] * 2), *options) == [("hang", [1])]
     gapped = sampled(*events, windows=[WHOLE, [(0, 1e6), (1e7, 1e7)]])
-    assert ("hang", [1]) not in kinds_found(save, gapped, *options)
+    status, result = faults.diagnose(save(gapped), *options)
+    assert (status, result["findings"]) == (4, [])
 
 
 def test_diff_takes_no_call_for_gone_that_a_gap_can_hide(save):

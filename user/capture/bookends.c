@@ -64,6 +64,17 @@ static void deliver(struct bookend *bookend, const struct timeline *timeline, in
 	}
 }
 
+/* After a gap, what matters is for how long a process has been still, not that it once moved. */
+static void read_watch(void *argument)
+{
+	struct watch *watch = *(struct watch **)argument;
+
+	if (watch->may_sample)
+		watch_read_recent(watch, 0);
+	else
+		watch_read(argument);
+}
+
 static void take_first_readings(struct bookends *bookends, const struct targets *targets)
 {
 	struct bookend *bookend, *batch[READ_AT_ONCE];
@@ -77,7 +88,7 @@ static void take_first_readings(struct bookends *bookends, const struct targets 
 			batch[count++] = bookend;
 		}
 	bookends->is_opened = !count;
-	parallel_for_each(batch, count, sizeof(struct bookend *), watch_read);
+	parallel_for_each(batch, count, sizeof(struct bookend *), read_watch);
 	for (size_t i = 0; i < count; i++) {
 		batch[i]->is_opened = !watch_is_searching(&batch[i]->watch);
 		if (batch[i]->is_opened)
@@ -140,7 +151,7 @@ static void revisit_unprobed(struct bookends *bookends, const struct targets *ta
 			bookend->watch.search_ns = STEP_NS;
 			batch[count++] = bookend;
 		}
-	parallel_for_each(batch, count, sizeof(struct bookend *), watch_read);
+	parallel_for_each(batch, count, sizeof(struct bookend *), read_watch);
 	if (count < READ_AT_ONCE)
 		bookends->revisited_ns = clock_ns(CLOCK_MONOTONIC);
 }
@@ -161,7 +172,7 @@ void bookends_close(struct bookends *bookends, const struct targets *targets, in
 			time_ns - bookend->heard_ns < SILENT_NS ? LAST_SEARCH_NS : SILENT_SEARCH_NS;
 		vector_push(&watches, &bookend->watch);
 	}
-	parallel_for_each(watches.items, watches.count, sizeof(*watches.items), watch_read);
+	parallel_for_each(watches.items, watches.count, sizeof(*watches.items), read_watch);
 	table_for_each(&bookends->processes, bookend)
 		deliver(bookend, targets->timeline, time_ns);
 	free(watches.items);

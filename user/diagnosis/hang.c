@@ -62,13 +62,13 @@ static bool has_died(const struct actor *actor, const struct wait *wait)
 	return false;
 }
 
-/* Ranks come to a halt one after another, and `status` does not stay with an idle node. */
+/* `status` does not stay with an idle node. */
 static bool has_been_quiet(const struct scene *scene, const struct actor *actor,
 			   const struct wait *wait)
 {
 	bool is_recent = actor->until_ns > wait->until_ns - wait->stalled_ns - CLOCK_SLACK_NS;
 
-	return actor->quiet_ns >= scene->stuck_after_ns / 10 * 9 ||
+	return scene_is_long_quiet(scene, actor->quiet_ns) ||
 	       (!actor->has_moved && (is_recent || wait->has_counts));
 }
 
@@ -240,17 +240,29 @@ static void find_missing(struct scene *scene, struct wait *wait)
 
 static void excuse_busy(struct scene *scene, struct wait *wait)
 {
-	actor_list busy = { 0 };
+	actor_list busy = { 0 }, seen = { 0 };
 
 	if (!is_open(scene, wait) || wait->kind == FOR_DATA)
 		return;
 	list_targets(scene, wait, BUSY, &busy);
-	if (busy.count && !wait->may_move)
+	vector_for_each(&busy, actor)
+		if (!(*actor)->is_silent_in_gap)
+			vector_push(&seen, *actor);
+	if (seen.count && !wait->may_move)
 		findings_note(scene->findings, "%s, but %s made other calls meanwhile.",
-			      phrase_wait(scene, wait), phrase_actors(scene, &busy));
+			      phrase_wait(scene, wait), phrase_actors(scene, &seen));
+	if (busy.count && !seen.count) {
+		scene->findings->doubt = findings_note(
+			scene->findings,
+			"%s. A gap in the budget's windows hides whether %s made other calls; "
+			"`commbpf status` or a longer capture can tell.",
+			phrase_wait(scene, wait), phrase_actors(scene, &busy));
+		scene->findings->is_blind = true;
+	}
 	if (busy.count)
 		explain(scene, wait, NULL);
 	free(busy.items);
+	free(seen.items);
 }
 
 static uint64_t job_of(const struct wait *wait)

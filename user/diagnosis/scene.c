@@ -66,29 +66,59 @@ const struct seat *actor_seat(const struct actor *actor, const struct ledger_com
 	return NULL;
 }
 
+/* Memory shows better than spans what is still going on, if it was read whole. */
+static bool shows(const struct ledger_process *process, const char *lib, enum subject subject)
+{
+	vector_for_each(&process->states, state)
+		if (state->lib == lib && state->subject == subject)
+			return true;
+	return false;
+}
+
 /* For how long all that memory shows of the process has been still. */
 static int64_t still_time(const struct ledger_process *process)
 {
 	int64_t least_ns = INT64_MAX;
 
-	vector_for_each(&process->states, state)
+	vector_for_each(&process->states, state) {
+		const struct trace_state *reading = reading_of(process, state->lib);
+		int64_t still_ns = state->stalled_ns;
+
+		/* A communicator with no count is as still as the threads that could use it. */
+		if (state->subject == SUBJECT_COMM && still_ns == UNKNOWN &&
+		    state->launched == UNKNOWN) {
+			if (shows(process, state->lib, SUBJECT_CALL))
+				continue;
+			still_ns = reading ? reading->stalled_ns : UNKNOWN;
+		}
 		if (state->subject != SUBJECT_PROCESS)
-			least_ns = MIN(least_ns, MAX(state->stalled_ns, 0));
+			least_ns = MIN(least_ns, MAX(still_ns, 0));
+	}
 	return least_ns == INT64_MAX ? 0 : least_ns;
 }
 
 /* A process that has moved can have come to a halt since. */
 static int64_t halted_time(const struct ledger_process *process)
 {
+	int64_t least_ns = INT64_MAX;
+	bool is_in_call = false;
+
 	vector_for_each(&process->states, state)
-		if (state->subject == SUBJECT_CALL)
-			return still_time(process);
-	return 0;
+		if (state->subject != SUBJECT_PROCESS) {
+			least_ns = MIN(least_ns, MAX(state->stalled_ns, 0));
+			is_in_call |= state->subject == SUBJECT_CALL;
+		}
+	return is_in_call ? least_ns : 0;
+}
+
+static int64_t silent_time(const struct ledger_process *process)
+{
+	return process->until_ns - MAX(process->active_ns, process->from_ns);
 }
 
 static int64_t quiet_time(const struct ledger_process *process)
 {
-	int64_t quiet_ns = process->until_ns - MAX(process->active_ns, process->from_ns);
+	int64_t quiet_ns = silent_time(process);
 
 	/* Silence in a gap shows nothing, but readings of memory go on through it. */
 	if (process->resumed_ns != UNKNOWN)
@@ -123,8 +153,11 @@ static struct actor *obtain_actor(struct scene *scene, struct place place)
 		process->last_warning && strstr(process->last_warning, "remote peer");
 	actor->has_moved =
 		process->active_ns != UNKNOWN || !process->trace->ended || process->trace->lossy;
+	actor->is_silent_in_gap =
+		process->resumed_ns != UNKNOWN && scene_is_long_quiet(scene, silent_time(process));
 	vector_for_each(&process->states, state) {
 		actor->has_moved |= state->moved;
+		actor->is_silent_in_gap &= !state->moved;
 		actor->has_graphs |= state->graphs > 0;
 		actor->has_error |= *state->error != '\0';
 		actor->has_lost_peer |= strcmp(state->error, "remote_error") == 0;
@@ -207,15 +240,6 @@ static void add_state(struct scene *scene, const struct ledger_process *process,
 			.stalled_ns = state->stalled_ns,
 			.is_start_up = is_starting,
 		});
-}
-
-/* Memory shows better than spans what is still going on, if it was read whole. */
-static bool shows(const struct ledger_process *process, const char *lib, enum subject subject)
-{
-	vector_for_each(&process->states, state)
-		if (state->lib == lib && state->subject == subject)
-			return true;
-	return false;
 }
 
 static bool is_idle_in(const struct ledger_process *process, const char *lib)

@@ -30,9 +30,10 @@ struct actor {
 	struct suspect suspect; /* by its world rank */
 	VECTOR(struct block) blocks;
 	VECTOR(const struct seat *) seats;
-	int64_t quiet_ns; /* for how long it had done nothing */
-	double until_ns;  /* when it was last seen, on the common clock */
-	bool has_moved;	  /* while it was watched, or may have */
+	int64_t quiet_ns;      /* for how long it had done nothing */
+	double until_ns;       /* when it was last seen, on the common clock */
+	bool has_moved;	       /* while it was watched, or may have */
+	bool is_silent_in_gap; /* it has long shown no activity, but a budget could hide some */
 	bool exited, stopped;
 	bool shares_its_host; /* with a rank on another GPU, which it reaches with no proxy op */
 	bool has_graphs;
@@ -76,6 +77,12 @@ bool actor_was_read_whole(const struct actor *actor, const char *lib);
 
 /* Whether a call that it was making into the library would have shown. */
 bool actor_is_in_view(const struct actor *actor, const char *lib);
+
+/* Ranks come to a halt one after another, so a little less than a hang's time will do. */
+static inline bool scene_is_long_quiet(const struct scene *scene, int64_t quiet_ns)
+{
+	return quiet_ns >= scene->stuck_after_ns / 10 * 9;
+}
 
 static inline bool block_is_proxy_op(const struct block *block)
 {
