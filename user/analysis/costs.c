@@ -19,8 +19,7 @@ struct tally {
 
 struct costs costs_new(void)
 {
-	return (struct costs){ .scale = 1,
-			       .by_process = TABLE_OF(uint64_t),
+	return (struct costs){ .by_process = TABLE_OF(uint64_t),
 			       .kept_from_ns = TABLE_OF(uint64_t) };
 }
 
@@ -143,18 +142,21 @@ static int compare_rows(const void *left, const void *right)
 	return label_compare(&a->label, &b->label) ?: COMPARE(a->traced_ns, b->traced_ns);
 }
 
-/* Each process counts as much as it has hits, so an idle one, which has no gap, counts nothing. */
-static void find_scale(struct costs *costs)
+static void find_coverage(struct costs *costs)
 {
-	double hits = 0, scaled_hits = 0;
+	double live_ns = 0, traced_ns = 0;
+	const struct tally *tally;
 
-	vector_for_each(&costs->rows, row) {
-		hits += row->hits;
-		scaled_hits +=
-			row->live_ns > 0 ? row->hits * row->traced_ns / row->live_ns : row->hits;
-		costs->windows_slowed |= row->gaps && row->cost_ns > row->live_ns / 4;
+	table_for_each(&costs->by_process, tally) {
+		const struct process_cost *cost = &tally->cost;
+
+		if (!cost->gaps)
+			continue;
+		live_ns += cost->live_ns;
+		traced_ns += cost->traced_ns;
+		costs->windows_slowed |= cost->live_ns > 0 && cost->cost_ns > cost->live_ns / 4;
 	}
-	costs->scale = costs->most_gaps && hits ? MAX(scaled_hits / hits, 1) : 1;
+	costs->coverage = traced_ns > 0 ? MIN(live_ns / traced_ns, 1) : 0;
 }
 
 void costs_finish(struct costs *costs, const struct selection *selection,
@@ -176,7 +178,7 @@ void costs_finish(struct costs *costs, const struct selection *selection,
 		if (!costs->highest || cost_share(row) > cost_share(costs->highest))
 			costs->highest = row;
 	}
-	find_scale(costs);
+	find_coverage(costs);
 }
 
 double costs_live_ns(const struct costs *costs, uint32_t process, double otherwise_ns)
@@ -184,6 +186,15 @@ double costs_live_ns(const struct costs *costs, uint32_t process, double otherwi
 	const struct tally *tally = table_get(&costs->by_process, &(uint64_t){ process });
 
 	return tally && tally->cost.gaps ? tally->cost.live_ns : otherwise_ns;
+}
+
+double costs_scale(const struct costs *costs, uint32_t process)
+{
+	const struct tally *tally = table_get(&costs->by_process, &(uint64_t){ process });
+
+	return tally && tally->cost.live_ns > 0
+		       ? MAX(tally->cost.traced_ns / tally->cost.live_ns, 1)
+		       : 1;
 }
 
 void costs_free(struct costs *costs)

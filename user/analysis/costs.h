@@ -22,7 +22,7 @@ struct costs {
 	VECTOR(struct process_cost) rows; /* of those that were metered, by rank */
 	const struct process_cost *lowest, *highest;
 	size_t most_gaps;    /* that a budget left in any process */
-	double scale;	     /* from what was seen in the windows to all of the time */
+	double coverage;     /* the share of such processes' time that is in windows */
 	bool windows_slowed; /* so much that scaling falls well short */
 
 	double budget; /* the largest, or 0 */
@@ -38,6 +38,9 @@ void costs_free(struct costs *costs);
 
 /* After costs_finish(): the time that it had probes, or `otherwise_ns` if it always had. */
 double costs_live_ns(const struct costs *costs, uint32_t process, double otherwise_ns);
+
+/* After costs_finish(): from what was seen in its windows to all of its time. */
+double costs_scale(const struct costs *costs, uint32_t process);
 
 static inline double cost_share(const struct process_cost *cost)
 {

@@ -328,6 +328,17 @@ static void finish_variations(struct summary *summary)
 	variation_free(&all);
 }
 
+/* Each process has its own windows, and one that was never left needs no scaling. */
+static double scale_of(const struct summary_row *row, const struct costs *costs)
+{
+	const struct row_caller *caller;
+	double calls = 0;
+
+	table_for_each(&row->variation.callers, caller)
+		calls += caller->calls * costs_scale(costs, caller->key.process);
+	return calls / row->calls;
+}
+
 void summary_finish(struct summary *summary)
 {
 	struct tally *tally;
@@ -352,6 +363,8 @@ void summary_finish(struct summary *summary)
 	finish_variations(summary);
 	run_extent_finish(&summary->extent, &summary->selection, &summary->members);
 	costs_finish(&summary->costs, &summary->selection, &summary->members);
+	vector_for_each(&summary->rows, row)
+		row->scale = scale_of(row, &summary->costs);
 	/* Each window counts afresh, so no one shift lines a rank up. */
 	if (summary->costs.most_gaps) {
 		alignment_free(&summary->alignment);

@@ -34,6 +34,7 @@ struct summary_row {
 	uint64_t calls, unfinished, partial, failed, at_most;
 	long double bytes;
 	struct variation variation;
+	double scale; /* from what a budget's windows saw to all of the time */
 
 	/* Only of the tasks whose whole execution was seen: */
 	struct histogram durations;

@@ -8,10 +8,6 @@ enum { MOST_SLICES = 256, MOST_BATCHES = 10, LEAST_BATCHES_TO_TRIM = 6 };
 /* Another window can stray further than this one was seen to. */
 #define EDGE_MARGIN 1.5
 
-struct caller_key {
-	uint64_t process, rank;
-};
-
 static void add_up(struct time_slice *into, const struct time_slice *from)
 {
 	into->calls += from->calls;
@@ -63,12 +59,15 @@ static void add_slice(struct variation *variation, struct time_slice *more, unsi
 		widen_slices(variation);
 }
 
-static void add_caller(struct variation *variation, struct caller_key key)
+static void add_caller(struct variation *variation, struct row_caller_key key, uint64_t calls)
 {
 	if (!variation->callers.key_words)
-		variation->callers = TABLE_OF(struct caller_key);
-	if (!table_get(&variation->callers, &key))
-		*(struct caller_key *)table_obtain(&variation->callers, &key, sizeof(key)) = key;
+		variation->callers = TABLE_OF(struct row_caller_key);
+
+	struct row_caller *caller = table_obtain(&variation->callers, &key, sizeof(*caller));
+
+	caller->key = key;
+	caller->calls += calls;
 }
 
 static void add_sizes(struct variation *variation, uint64_t count, int64_t least, int64_t most,
@@ -91,14 +90,14 @@ void variation_add(struct variation *variation, const struct span *task, int64_t
 		  &(struct time_slice){ time_ns, 1, sized, timed, bytes,
 					timed ? task->end_ns - task->start_ns : 0 },
 		  0);
-	add_caller(variation, (struct caller_key){ task->process, rank });
+	add_caller(variation, (struct row_caller_key){ task->process, rank }, 1);
 	if (sized)
 		add_sizes(variation, 1, bytes, bytes, hash_more(0, bytes));
 }
 
 void variation_merge(struct variation *into, const struct variation *from, int64_t offset_ns)
 {
-	const struct caller_key *caller;
+	const struct row_caller *caller;
 
 	vector_for_each(&from->slices, slice) {
 		struct time_slice moved = *slice;
@@ -107,7 +106,7 @@ void variation_merge(struct variation *into, const struct variation *from, int64
 		add_slice(into, &moved, from->shift);
 	}
 	table_for_each(&from->callers, caller)
-		add_caller(into, *caller);
+		add_caller(into, caller->key, caller->calls);
 	if (from->sized)
 		add_sizes(into, from->sized, from->least_bytes, from->most_bytes, from->sizes_hash);
 }

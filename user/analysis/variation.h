@@ -15,11 +15,18 @@ struct time_slice {
 	double bytes, time_ns;
 };
 
+struct row_caller {
+	struct row_caller_key {
+		uint64_t process, rank;
+	} key;
+	uint64_t calls;
+};
+
 /* A zeroed one is empty. */
 struct variation {
 	VECTOR(struct time_slice) slices; /* those in use, in order */
 	unsigned shift;
-	struct table callers;
+	struct table callers; /* of struct row_caller */
 	uint64_t sized;
 	int64_t least_bytes, most_bytes;
 	uint64_t sizes_hash; /* of all the sizes, in any order */

@@ -52,11 +52,11 @@ static void put_variation(yajl_gen json, const struct variation *variation)
 		json_time(json, "steady_error_us", variation->error_ns);
 }
 
-static void put_estimates(yajl_gen json, const struct summary_row *row, double scale)
+static void put_estimates(yajl_gen json, const struct summary_row *row)
 {
-	json_number(json, "estimated_calls", "%.0f", row->calls * scale);
+	json_number(json, "estimated_calls", "%.0f", row->calls * row->scale);
 	if (row->kind.size_class != UNKNOWN)
-		json_number(json, "estimated_bytes", "%.0Lf", row->bytes * scale);
+		json_number(json, "estimated_bytes", "%.0Lf", row->bytes * row->scale);
 }
 
 static void put_row(yajl_gen json, const struct summary_row *row, const struct costs *costs)
@@ -70,7 +70,7 @@ static void put_row(yajl_gen json, const struct summary_row *row, const struct c
 	if (row->kind.size_class != UNKNOWN)
 		json_number(json, "bytes", "%.0Lf", row->bytes);
 	if (costs->most_gaps)
-		put_estimates(json, row, costs->scale);
+		put_estimates(json, row);
 	json_integer(json, "unfinished", row->unfinished);
 	json_integer(json, "partial", row->partial);
 	if (row->failed)
@@ -164,7 +164,7 @@ yajl_gen summary_open_json(const struct summary *summary, FILE *out)
 	if (summary->costs.most_gaps) {
 		json_flag(json, "estimated", true);
 		json_integer(json, "gaps", summary->costs.most_gaps);
-		json_number(json, "coverage", "%.6g", 1 / summary->costs.scale);
+		json_number(json, "coverage", "%.6g", summary->costs.coverage);
 	}
 	return json;
 }

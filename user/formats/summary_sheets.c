@@ -62,14 +62,13 @@ static void add_kind(struct sheet *sheet, const struct summary_row *row)
 	sheet_number(sheet, kind->channels);
 }
 
-static void add_counts(struct sheet *sheet, const struct summary_row *row,
-		       const struct costs *costs)
+static void add_counts(struct sheet *sheet, const struct summary_row *row)
 {
 	long double bytes = row->kind.size_class == UNKNOWN ? UNKNOWN : row->bytes;
-	char mark = costs->most_gaps ? '~' : 0;
+	char mark = row->scale > 1 ? '~' : 0;
 
-	sheet_marked(sheet, mark, roundl(row->calls * costs->scale));
-	sheet_marked(sheet, mark ?: row->at_most ? '<' : 0, roundl(bytes * costs->scale));
+	sheet_marked(sheet, mark, roundl(row->calls * row->scale));
+	sheet_marked(sheet, mark ?: row->at_most ? '<' : 0, roundl(bytes * row->scale));
 	sheet_number(sheet, row->calls);
 	sheet_number(sheet, bytes);
 	sheet_number(sheet, row->unfinished);
@@ -103,7 +102,7 @@ struct sheet *summary_sheet_ops(const struct summary *summary, sheet_list *sheet
 
 	vector_for_each(&summary->rows, row) {
 		add_kind(sheet, row);
-		add_counts(sheet, row, &summary->costs);
+		add_counts(sheet, row);
 		add_times(sheet, row);
 	}
 	return sheet;

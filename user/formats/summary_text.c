@@ -202,13 +202,12 @@ static void print_overhead(const struct summary *summary, FILE *out)
 static void print_sampling(const struct costs *costs, FILE *out)
 {
 	fprintf(out,
-		"Under a budget of %g%%, the probes were live for %s%% of the time. Totals marked "
-		"~ "
-		"are estimates, scaled up from those windows%s. All else is of the windows "
-		"alone.\n",
-		100 * costs->budget, units_plain(100 / costs->scale).text,
-		costs->windows_slowed ? ", and are low, as the probes slowed the job within them"
-				      : "");
+		"Under a budget of %g%%, the probes were live for %s%% of the time. "
+		"Totals marked ~ are estimates, scaled up from those windows, and are low%s. "
+		"All else is of the windows alone.\n",
+		100 * costs->budget, units_plain(100 * costs->coverage).text,
+		costs->windows_slowed ? ", as the probes slowed the job within them"
+				      : " if the calls came in bursts");
 }
 
 static void print_share(const char *which, const struct share *share, FILE *out)
