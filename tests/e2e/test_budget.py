@@ -233,6 +233,36 @@ def test_a_rank_in_a_gap_is_not_taken_to_have_stopped_calling_or_to_have_gone_on
     assert (status, result["findings"]) == (4, [])
 
 
+def test_each_process_is_scaled_by_its_own_windows(save):
+    calls = [
+        synthetic.coll(1000 * i, 100, pid, id=i, rank=pid - 1, op=op)
+        for i, (pid, op) in enumerate([(1, "reduce"), (2, "gather"), (1, "scan"), (2, "scan")] * 10)
+    ]
+    path = save(sampled(*calls, windows=[WHOLE, EACH_SECOND]))
+    summary = report(path)
+    estimates = {row["op"]: row["estimated_calls"] for row in summary["ops"]}
+    assert (estimates, summary["coverage"]) == ({"reduce": 10, "gather": 50, "scan": 60}, 0.2)
+    assert report(path, "--from", "1.3s", "--until", "1.9s")["coverage"] == 0
+
+
+def test_a_merged_part_of_a_trace_has_that_parts_coverage_and_cost(save, tmp_path):
+    path = save(sampled(*meetings([1e6 + 1000], 0), windows=[EACH_SECOND] * 2))
+    merged = tmp_path / "part.json"
+    assert commbpf("merge", path, "--from", "1s", "--until", "1.4s", "-o", merged).returncode == 0
+    summary = report(merged)
+    assert summary["coverage"] == 0.5
+    assert [(rank["traced_us"], rank["cost_us"]) for rank in summary["overhead"]] == [
+        (4e5, pytest.approx(4, abs=0.01))
+    ] * 2
+
+
+@pytest.mark.parametrize(("windows", "warns"), [(WHOLE, False), (EACH_SECOND, True)])
+def test_an_export_says_that_it_lacks_the_gaps(save, windows, warns):
+    path = save(sampled(*meetings([1000], 0), windows=[windows] * 2))
+    result = commbpf("export", path, "--to", "ndjson", "-o", "-")
+    assert (result.returncode, "--budget" in result.stderr) == (0, warns)
+
+
 def test_diff_takes_no_call_for_gone_that_a_gap_can_hide(save):
     def run(name, ops, windows):
         calls = [

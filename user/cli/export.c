@@ -97,6 +97,9 @@ static void say_what_is_missing(const struct export_input *input)
 		say("a trace was cut short, and is exported as far as it goes");
 	if (input->truncated)
 		say("a trace ended at its --max-size, so the export lacks the rest of the capture");
+	if (input->has_gaps)
+		say("a trace was taken under --budget, so the export has only what its windows "
+		    "saw");
 	if (input->lost)
 		say("records that the capture lost, and that the export lacks too: %" PRIu64,
 		    input->lost);

@@ -76,6 +76,9 @@ static void add(void *context, struct event event)
 	case EVENT_SPAN:
 		shelf_put_span(&input->shelf, event.span);
 		break;
+	case EVENT_WINDOW:
+		input->has_gaps |= strcmp(event.window->reason, REASON_BUDGET) == 0;
+		break;
 	case EVENT_END:
 		input->ends++;
 		input->lost += event.end->lost;

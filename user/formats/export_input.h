@@ -27,6 +27,7 @@ struct export_input {
 	size_t starts, ends;
 	uint64_t lost;
 	bool truncated; /* a trace ended at its size limit */
+	bool has_gaps;	/* that a budget left */
 
 	struct members members;
 	struct table epochs, clocks, host_counts, sites;

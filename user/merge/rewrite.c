@@ -202,6 +202,32 @@ static bool edit_window(struct rewriter *rewriter, int64_t *time_ns)
 	return true;
 }
 
+/* One that reached past the selection would make a budget's last gap look longer. */
+static bool edit_cost(struct rewriter *rewriter, int64_t *time_ns)
+{
+	const struct selection *selection = &rewriter->merge->selection;
+	const struct json_field *fields = rewriter->event->fields;
+	int64_t length_ns, value;
+
+	if (!json_to_ns(&fields[INTERVAL], &length_ns) || length_ns <= 0)
+		return *time_ns >= selection->from_ns && *time_ns < selection->until_ns;
+
+	int64_t from_ns = MAX(*time_ns, selection->from_ns);
+	int64_t kept_ns = MIN(length_ns - (from_ns - *time_ns), selection->until_ns - from_ns);
+	long double share = (long double)kept_ns / length_ns;
+
+	if (kept_ns <= 0 || kept_ns == length_ns)
+		return kept_ns > 0;
+	*time_ns = from_ns;
+	set_time(rewriter, INTERVAL, kept_ns);
+	for (enum copied_field field = LIVE; field <= COST; field++)
+		if (json_to_ns(&fields[field], &value))
+			set_time(rewriter, field, share * value);
+	if (json_to_integer(&fields[HITS], &value))
+		set_integer(rewriter, HITS, share * value);
+	return true;
+}
+
 static uint32_t number_of(const struct rewriter *rewriter, const struct ledger_process *process)
 {
 	return (uintptr_t)table_get(&rewriter->numbers, &process);
@@ -219,7 +245,7 @@ static bool edit_instant(struct rewriter *rewriter, int64_t *time_ns)
 	if (copied_is(event, TRACE_WINDOW))
 		return edit_window(rewriter, time_ns);
 	if (copied_is(event, TRACE_COST))
-		return *time_ns >= rewriter->merge->selection.from_ns && *time_ns < until_ns;
+		return edit_cost(rewriter, time_ns);
 	if (copied_is(event, TRACE_STATE) || copied_is(event, TRACE_ATTACH))
 		return *time_ns < until_ns;
 	if (copied_is(event, TRACE_PROCESS) && event->owner->process)

@@ -40,6 +40,8 @@ int64_t retime(const struct retiming *retiming, long double time_ns);
 	X(DURATION, "dur", EVENT) X(FLOW_ID, "id", EVENT) X(BIND_ID, "bind_id", EVENT) \
 	X(FLOW_IN, "flow_in", EVENT) X(LIB, "lib", ARGS) X(UNFINISHED, "unfinished", ARGS) \
 	X(FROM, "from_us", ARGS) X(UNTIL, "until_us", ARGS) X(REASON, "reason", ARGS) \
+	X(INTERVAL, "interval_us", ARGS) X(LIVE, "live_us", ARGS) X(COST, "cost_us", ARGS) \
+	X(HITS, "hits", ARGS) \
 	X(SORT_INDEX, "sort_index", ARGS) X(BESIDE, "beside", ARGS) X(REAL_PID, "pid", ARGS) \
 	X(INPUT, "input", ARGS) X(CLOCK_OFFSET, "clock_offset_us", ARGS) \
 	X(CLOCK_DRIFT, "clock_drift_ppm", ARGS) X(CLOCK_ERROR, "clock_error_us", ARGS) \
