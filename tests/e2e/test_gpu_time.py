@@ -225,7 +225,7 @@ def test_the_release_that_takes_no_path_is_told_to_use_a_name(lab, all_nccl):
     if not nccl:
         pytest.skip("NCCL 2.27.3 is not among the builds")
     tracer = lab.capture("--gpu-time", "--", JOB, "--lib", nccl.path, "--size", "1K").wait()
-    assert re.search("nothing was timed on the GPU.*2.27.3", tracer.output)
+    assert re.search("nothing was timed.*2.27.3.*NCCL_PROFILER_PLUGIN=commbpf", tracer.output)
     result = commbpf("--gpu-time", "-p", lab.job(nccl, "--size 1K").pid, cwd=lab.directory)
     assert result.returncode == 1 and "NCCL_PROFILER_PLUGIN=commbpf" in result.stderr
     trace = lab.trace(nccl, "--size 1K", "--gpu-time", **by_name(lab.directory))
@@ -266,7 +266,8 @@ def test_a_jobs_own_plugin_is_not_displaced(lab, newest_nccl, how):
     tracer = launch(lab, newest_nccl, "--size 1K --iters 3", *wrapper, **environment).wait()
     for path in (paths := list(lab.directory.glob("oracle.*"))):
         assert sum(line["kind"] == "coll" for line in lines_of(path)) == 2 * 3
-    assert len(paths) == 2 and "nothing was timed on the GPU" in tracer.output
+    assert len(paths) == 2
+    assert tracer.search("nothing was timed on the GPU.*`commbpf plugin -o DIR/")
 
 
 @pytest.mark.every_build

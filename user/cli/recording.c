@@ -11,6 +11,7 @@
 #include "diagnosis/finding_formats.h"
 #include "formats/summary_formats.h"
 #include "formats/units.h"
+#include "libs/library.h"
 
 #define PROGRESS_PERIOD_NS (200 * NS_PER_MS)
 #define CLEAR_LINE "\r\033[K"
@@ -217,6 +218,13 @@ static void print_findings(struct diagnosis *diagnosis)
 		fprintf(stderr, "%s\n", diagnosis->findings.doubt);
 }
 
+static void say_why_no_gpu_time(void)
+{
+	for (size_t i = 0; i < library_count; i++)
+		if (libraries[i]->gpu_time_advice)
+			say("nothing was timed on the GPU. %s", libraries[i]->gpu_time_advice);
+}
+
 static bool run(struct recording *recording, struct error *error)
 {
 	if (recording->options->request.logs.level)
@@ -235,9 +243,7 @@ static bool run(struct recording *recording, struct error *error)
 	summary_finish(&recording->summary);
 	summary_print_text(&recording->summary, stderr);
 	if (recording->options->request.gpu_time && !recording->summary.gpu_timers.count)
-		say("nothing was timed on the GPU. That takes NCCL 2.27 or later with its symbols, "
-		    "and no other profiler plugin unless it asks for kernel events. For 2.27.3, "
-		    "see docs/gpu-time.md");
+		say_why_no_gpu_time();
 	print_findings(&recording->diagnosis);
 	return reason && finish_file(recording, error) &&
 	       (!recording->a_save_failed || fail(error, "an earlier file could not be written"));

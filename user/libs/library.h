@@ -86,6 +86,7 @@ struct library {
 	/* Fails, with the remedy, if the process cannot give times from its GPU. Optional. */
 	bool (*check_gpu_time)(const struct build *build, const struct memory *memory,
 			       uint64_t code_base, struct error *error);
+	const char *gpu_time_advice; /* for a capture that passed that check, yet got no time */
 
 	/* Adds what memory and stacks show, with no probe. Optional. */
 	void (*read_state)(struct reading *reading);

@@ -21,6 +21,7 @@ const struct library nccl_library = {
 	.build_bytes = sizeof(struct nccl_build),
 	.layout_offset = offsetof(struct nccl_build, abi.layout),
 	.check_gpu_time = nccl_check_gpu_time,
+	.gpu_time_advice = nccl_gpu_time_advice,
 	.read_state = nccl_read_state,
 	.decoder_new = nccl_decoder_new,
 	.decode = nccl_decode,

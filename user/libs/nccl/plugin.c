@@ -18,6 +18,10 @@ enum { VERSION_WITHOUT_PATHS = 22703 };
 	"run `commbpf plugin -o DIR/libnccl-profiler-commbpf.so`, and start the job with DIR in " \
 	"LD_LIBRARY_PATH and " NCCL_PLUGIN_VARIABLE "=commbpf"
 
+const char nccl_gpu_time_advice[] =
+	"That takes NCCL 2.27 or later with its symbols, and no other profiler plugin unless it "
+	"asks for kernel events. For 2.27.3, " RESTART_BY_NAME;
+
 bool nccl_check_gpu_time(const struct build *base, const struct memory *memory, uint64_t code_base,
 			 struct error *error)
 {

@@ -8,4 +8,6 @@
 bool nccl_check_gpu_time(const struct build *build, const struct memory *memory, uint64_t code_base,
 			 struct error *error);
 
+extern const char nccl_gpu_time_advice[];
+
 #endif
