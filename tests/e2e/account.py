@@ -1,7 +1,7 @@
 """Compares a trace with NCCL's own account of the same run, as the oracle plugin wrote it.
 
 Both are brought to one form, a tree of Nodes for each group. Every way in which that rewrites
-NCCL's account is in this file, and docs/nccl.md lists them.
+NCCL's account is in this file.
 """
 
 import collections
@@ -63,6 +63,7 @@ class Log:
                 self.events[line["id"]]["states"].append(line)
                 self.states.append(line)
             else:
+                # 2.24 to 2.26 repeat the stop of some receive steps, and omit that of others.
                 self.events[line["id"]]["stop"] = line
 
         launched = collections.defaultdict(itertools.count)

@@ -1,4 +1,4 @@
-"""How often commbpf diff is right about real NCCL. It prints the rows of docs/diff.md's table.
+"""How often commbpf diff is right about real NCCL. It prints the rows of docs/support.md#the-gate.
 
 SOAK_RUNS makes the run shorter or longer.
 """

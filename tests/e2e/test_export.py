@@ -359,7 +359,7 @@ def test_the_duckdb_queries_in_the_docs(tmp_path, monkeypatch):
     commbpf("export", ".", "--to", "ndjson", "-o", "rows.ndjson", check=True)
 
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
-    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.S)
+    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/exports.md").read_text(), re.S)
     _, sizes, late, sent, sites = (database.execute(query).fetchall() for query in queries)
     assert sizes == [("nccl", "allreduce", 1024, 6, 20, 30), ("nccl", "allreduce", 4096, 4, 45, 50)]
     assert late == [(1, 4, 300), (0, 1, 100)]

@@ -63,7 +63,7 @@ class Cluster:
 
     def follow_manual(self, heading, job):
         """Returns the results of both lines, and what was written on each node."""
-        lines = commands_under("docs/cluster.md", heading).replace("\\\n", "").splitlines()
+        lines = commands_under("docs/cluster.md", heading).splitlines()
         assert [line.split()[0] for line in lines] == ["srun", "commbpf"]
         results = [self.run(line, JOB=job) for line in lines]
         print(*(result.stdout + result.stderr for result in results), sep="\n")

@@ -1,4 +1,4 @@
-/* Compares the runs of two versions of a job. docs/diff.md gives the rules. */
+/* Compares the runs of two versions of a job. docs/ci.md gives the rules. */
 #ifndef ANALYSIS_DIFF_H
 #define ANALYSIS_DIFF_H
 

@@ -1,4 +1,4 @@
-/* Links and channels that are well behind their siblings. See docs/stragglers.md. */
+/* Links and channels that are well behind their siblings. See docs/slow.md. */
 #ifndef DIAGNOSIS_SLOW_LINKS_H
 #define DIAGNOSIS_SLOW_LINKS_H
 

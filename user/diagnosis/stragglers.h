@@ -1,4 +1,4 @@
-/* Ranks that hold the others up again and again. See docs/stragglers.md. */
+/* Ranks that hold the others up again and again. See docs/slow.md. */
 #ifndef DIAGNOSIS_STRAGGLERS_H
 #define DIAGNOSIS_STRAGGLERS_H
 

@@ -1,5 +1,5 @@
 /*
- * Traces in other tools' formats; see docs/export.md. Each function fails, and writes nothing, if
+ * Traces in other tools' formats; see docs/exports.md. Each function fails, and writes nothing, if
  * the input has nothing for its format.
  */
 #ifndef FORMATS_EXPORT_H

@@ -1,4 +1,4 @@
-/* The names in a stored trace, for its writer and its reader. See docs/trace-format.md. */
+/* The names in a stored trace, for its writer and its reader. See docs/formats.md. */
 #ifndef FORMATS_TRACE_SCHEMA_H
 #define FORMATS_TRACE_SCHEMA_H
 

@@ -164,7 +164,7 @@ extern const char *const counted_op_names[COUNTED_OPS];
 
 /*
  * Something read from a process's memory. All of one reading have the same time. What was not
- * observed is UNKNOWN or "", as state_new() leaves it. See docs/trace-format.md.
+ * observed is UNKNOWN or "", as state_new() leaves it. See docs/formats.md.
  */
 struct trace_state {
 	uint32_t process;

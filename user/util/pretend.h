@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* docs/testing.md lists them. */
+/* docs/architecture.md lists them. */
 static inline bool pretending(const char *what)
 {
 	return strstr(getenv("COMMBPF_PRETEND") ?: "", what);
