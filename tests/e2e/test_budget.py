@@ -233,6 +233,20 @@ def test_a_rank_in_a_gap_is_not_taken_to_have_stopped_calling_or_to_have_gone_on
     assert (status, result["findings"]) == (4, [])
 
 
+def test_a_selection_that_ends_in_a_gap_cannot_rule_out_a_hang(save):
+    path = save(sampled(*meetings([1000], 0), windows=[[(0, 1e6), (5e6, 1e7)]] * 2))
+    assert faults.diagnose(path)[0] == 0
+    assert faults.diagnose(path, "--from", "2s", "--until", "4s")[0] == 4
+
+
+@pytest.mark.parametrize(("budget", "is_over"), [(1, False), (0.1, True)])
+def test_a_summary_says_when_a_process_went_over_its_budget(save, budget, is_over):
+    trace = sampled(*meetings([1000], 0), windows=[EACH_SECOND] * 2)
+    trace = trace.replace('"cost_us": 100', '"cost_us": 50000')
+    trace = trace.replace('"budget_percent": 1', f'"budget_percent": {budget}')
+    assert ("over the budget" in commbpf("report", save(trace)).stdout) == is_over
+
+
 def test_each_process_is_scaled_by_its_own_windows(save):
     calls = [
         synthetic.coll(1000 * i, 100, pid, id=i, rank=pid - 1, op=op)

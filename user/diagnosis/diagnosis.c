@@ -56,10 +56,16 @@ static bool saw_no_call(const struct ledger *ledger)
 	return !ledger->comms.count;
 }
 
+static bool ends_unseen(const struct ledger_process *process)
+{
+	return process->resumed_ns >= process->until_ns && !process->exited &&
+	       !process->states.count;
+}
+
 static void note_gaps(struct diagnosis *diagnosis)
 {
 	struct findings *findings = &diagnosis->findings;
-	size_t cut = 0, lossy = 0, ambiguous = 0, sampled = 0;
+	size_t cut = 0, lossy = 0, ambiguous = 0, sampled = 0, unseen = 0;
 	bool is_empty =
 		!findings->list.count && !findings->notes.count && saw_no_call(&diagnosis->ledger);
 
@@ -70,12 +76,19 @@ static void note_gaps(struct diagnosis *diagnosis)
 	vector_for_each(&diagnosis->ledger.comms, comm)
 		ambiguous += (*comm)->is_ambiguous;
 	vector_for_each(&diagnosis->ledger.processes, process)
-		sampled += (*process)->resumed_ns != UNKNOWN;
+		if ((*process)->resumed_ns != UNKNOWN) {
+			sampled++;
+			unseen += !(*process)->superseded && ends_unseen(*process);
+		}
 	if (sampled)
 		findings_note(findings,
 			      "Processes that a budget left without probes for a time: %zu. A "
 			      "fault that came and went in such a gap is not seen.",
 			      sampled);
+	if (unseen)
+		findings_note(findings,
+			      "Processes that end in a gap, with no reading of memory: %zu.",
+			      unseen);
 	if (cut)
 		findings_note(findings, "Traces that are cut short: %zu.", cut);
 	if (lossy)
@@ -88,7 +101,7 @@ static void note_gaps(struct diagnosis *diagnosis)
 			ambiguous);
 	if (is_empty)
 		findings_note(findings, "No process was seen to use a supported library.");
-	findings->is_blind |= cut || lossy || ambiguous || is_empty;
+	findings->is_blind |= cut || lossy || ambiguous || unseen || is_empty;
 }
 
 static void apply_selection(struct diagnosis *diagnosis)

@@ -197,6 +197,10 @@ static void print_overhead(const struct summary *summary, FILE *out)
 			: summary->most_detail == DETAIL_STEP
 				? "Leave out --detail step, or give --budget 1%."
 				: "--budget 1% holds the cost down.");
+	else if (costs->budget && cost_share(costs->highest) > costs->budget)
+		fputs("That is over the budget, which takes several seconds of a process to even "
+		      "out.\n",
+		      out);
 }
 
 static void print_sampling(const struct costs *costs, FILE *out)
