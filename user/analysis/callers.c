@@ -3,14 +3,13 @@
 #include <stdio.h>
 
 #include "analysis/shares.h"
+#include "model/site_table.h"
 #include "util/text.h"
 
-struct site_key {
-	uint64_t process, id;
-};
-
 struct tally_key {
-	struct site_key site;
+	struct {
+		uint64_t process, id;
+	} site;
 	uint64_t comm; /* only if one was asked for */
 };
 
@@ -21,23 +20,12 @@ struct tally {
 
 struct callers callers_new(void)
 {
-	return (struct callers){ .sites = TABLE_OF(struct site_key),
-				 .tallies = TABLE_OF(struct tally_key) };
+	return (struct callers){ .sites = site_table_new(), .tallies = TABLE_OF(struct tally_key) };
 }
 
 void callers_add_site(struct callers *callers, const struct trace_site *site)
 {
-	struct site_key key = { site->process, site->id };
-
-	if (table_get(&callers->sites, &key))
-		return;
-
-	struct trace_site *copy = table_obtain(&callers->sites, &key, sizeof(*copy));
-
-	*copy = *site;
-	copy->symbol = must(strdup(site->symbol));
-	copy->file = must(strdup(site->file));
-	copy->object = must(strdup(site->object));
+	site_table_add(&callers->sites, site);
 }
 
 /* A call through a pointer can reach several functions, and then has no one name. */
@@ -114,7 +102,8 @@ void callers_finish(struct callers *callers, const struct selection *selection,
 	table_for_each(&callers->tallies, tally) {
 		uint64_t comm = tally->key.comm;
 
-		tally->caller.site = table_get(&callers->sites, &tally->key.site);
+		tally->caller.site = site_table_get(&callers->sites, tally->key.site.process,
+						    tally->key.site.id);
 		if (tally->caller.site && tally->caller.calls &&
 		    selection_has_comm(selection, comm, members_of(members, comm)))
 			vector_push(&callers->rows, tally->caller);
@@ -123,19 +112,9 @@ void callers_finish(struct callers *callers, const struct selection *selection,
 	vector_sort(&callers->rows, compare_costs);
 }
 
-static void release_site(void *value)
-{
-	struct trace_site *site = value;
-
-	free((char *)site->symbol);
-	free((char *)site->file);
-	free((char *)site->object);
-	free(site);
-}
-
 void callers_free(struct callers *callers)
 {
-	table_clear(&callers->sites, release_site);
+	site_table_free(&callers->sites);
 	table_clear(&callers->tallies, free);
 	free(callers->rows.items);
 }

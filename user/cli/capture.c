@@ -40,15 +40,6 @@ static struct log_request parse_logs(const struct argp_state *state, const char 
 	return request;
 }
 
-static int64_t parse_length_ns(const struct argp_state *state, const char *text)
-{
-	int64_t ns = option_time_ns(state, text);
-
-	if (!ns)
-		argp_error(state, "a length of time must be more than zero");
-	return ns;
-}
-
 static void settle(const struct argp_state *state, struct options *options)
 {
 	struct recording_options *recording = &options->recording;
@@ -76,7 +67,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		state->child_inputs[0] = &options->job;
 		break;
 	case 'd':
-		recording->duration_ns = parse_length_ns(state, text);
+		recording->duration_ns = option_length_ns(state, text);
 		break;
 	case WAIT:
 		recording->wait_ns = option_time_ns(state, text);
@@ -102,7 +93,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 			argp_error(state, "'%s' is not a size of 64K or more, such as 500M", text);
 		break;
 	case LAST:
-		recording->store.last_ns = parse_length_ns(state, text);
+		recording->store.last_ns = option_length_ns(state, text);
 		break;
 	case NO_HOLD:
 		recording->holds = false;

@@ -18,6 +18,15 @@ int64_t option_time_ns(const struct argp_state *state, const char *text)
 	return ns;
 }
 
+int64_t option_length_ns(const struct argp_state *state, const char *text)
+{
+	int64_t ns = option_time_ns(state, text);
+
+	if (!ns)
+		argp_error(state, "a length of time must be more than zero");
+	return ns;
+}
+
 /* A bare 0.5 could be meant as a half or as half a percent. */
 double option_percent(const struct argp_state *state, const char *text)
 {

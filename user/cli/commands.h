@@ -43,6 +43,9 @@ bool is_an_input(const struct input_options *input, const char *path);
 /* Exits with a usage error unless `text` is a length of time. Returns nanoseconds. */
 int64_t option_time_ns(const struct argp_state *state, const char *text);
 
+/* The same, and zero is refused too. */
+int64_t option_length_ns(const struct argp_state *state, const char *text);
+
 /* Exits with a usage error unless `text` is a percentage. Returns a share of 1. */
 double option_percent(const struct argp_state *state, const char *text);
 

@@ -24,9 +24,7 @@ static error_t parse_live(int key, char *text, struct argp_state *state)
 		monitor->budget_is_optional = false;
 		break;
 	case STUCK_AFTER:
-		monitor->stuck_after_ns = option_time_ns(state, text);
-		if (!monitor->stuck_after_ns)
-			argp_error(state, "a length of time must be more than zero");
+		monitor->stuck_after_ns = option_length_ns(state, text);
 		break;
 	default:
 		return ARGP_ERR_UNKNOWN;

@@ -41,9 +41,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		options->output = text;
 		break;
 	case STUCK_AFTER:
-		options->stuck_after_ns = option_time_ns(state, text);
-		if (!options->stuck_after_ns)
-			argp_error(state, "a length of time must be more than zero");
+		options->stuck_after_ns = option_length_ns(state, text);
 		break;
 	case ARGP_KEY_END:
 		if (options->json && writes_stdout(options))

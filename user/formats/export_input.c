@@ -3,46 +3,13 @@
 #include <string.h>
 
 #include "formats/trace_reader.h"
-
-struct site_key {
-	uint64_t process, id;
-};
-
-static char *copy(const char *text)
-{
-	return must(strdup(text));
-}
+#include "model/site_table.h"
 
 static void add_process(struct export_input *input, const struct trace_process *event)
 {
 	*(int64_t *)table_obtain(&input->clocks, &(uint64_t){ event->number }, sizeof(int64_t)) =
 		event->clock;
 	members_add_process(&input->members, event);
-}
-
-static void release_site(void *value)
-{
-	struct trace_site *site = value;
-
-	free((char *)site->symbol);
-	free((char *)site->file);
-	free((char *)site->object);
-	free(site);
-}
-
-static void add_site(struct export_input *input, const struct trace_site *event)
-{
-	struct site_key key = { event->process, event->id };
-
-	if (table_get(&input->sites, &key))
-		return;
-
-	struct trace_site *site = table_obtain(&input->sites, &key, sizeof(*site));
-
-	*site = *event;
-	site->symbol = copy(event->symbol);
-	site->file = copy(event->file);
-	site->object = copy(event->object);
 }
 
 static void add_start(struct export_input *input, const struct trace_start *start)
@@ -68,7 +35,7 @@ static void add(void *context, struct event event)
 		members_add_comm(&input->members, event.comm);
 		break;
 	case EVENT_SITE:
-		add_site(input, event.site);
+		site_table_add(&input->sites, event.site);
 		break;
 	case EVENT_LOG:
 		shelf_put_log(&input->shelf, event.log);
@@ -119,7 +86,7 @@ bool export_input_read(struct export_input *input, char *const *paths, size_t co
 		.epochs = TABLE_OF(uint64_t),
 		.clocks = TABLE_OF(uint64_t),
 		.host_counts = TABLE_OF(uint64_t),
-		.sites = TABLE_OF(struct site_key),
+		.sites = site_table_new(),
 	};
 	if (!shelf_open(&input->shelf, error) ||
 	    !trace_read(paths, count, (struct sink){ add, input }, error))
@@ -134,7 +101,7 @@ void export_input_free(struct export_input *input)
 	table_clear(&input->epochs, free);
 	table_clear(&input->clocks, free);
 	table_clear(&input->host_counts, free);
-	table_clear(&input->sites, release_site);
+	site_table_free(&input->sites);
 }
 
 struct export_process export_process_of(const struct export_input *input, uint32_t process)
@@ -165,9 +132,9 @@ struct export_comm export_comm_of(struct export_input *input, const struct span 
 
 const struct trace_site *export_site_of(const struct export_input *input, const struct span *span)
 {
-	struct site_key key = { span->process, span->numbers[SPAN_SITE] };
-
-	return span_has(span, SPAN_SITE) ? table_get(&input->sites, &key) : NULL;
+	return span_has(span, SPAN_SITE)
+		       ? site_table_get(&input->sites, span->process, span->numbers[SPAN_SITE])
+		       : NULL;
 }
 
 int64_t export_epoch_us(const struct export_input *input, int64_t clock, int64_t time_ns)
