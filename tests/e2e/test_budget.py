@@ -259,6 +259,14 @@ def test_each_process_is_scaled_by_its_own_windows(save):
     assert report(path, "--from", "1.3s", "--until", "1.9s")["coverage"] == 0
 
 
+def test_a_trace_that_is_cut_short_in_a_window_does_not_take_that_for_a_gap(save):
+    cost = {"lib": "nccl", "interval_us": 1e6, "live_us": 1e6, "hits": 2, "cost_us": 1}
+    costs = [synthetic.instant("cost", 1, second * 1e6, **cost) for second in range(2, 10)]
+    trace = sampled(synthetic.coll(3e6, rank=0), *costs, windows=[[(0, 1e5)]])
+    summary = report(save(json.dumps(json.loads(trace)[:-1])))
+    assert summary["coverage"] == pytest.approx(0.81, abs=0.011)
+
+
 def test_a_merged_part_of_a_trace_has_that_parts_coverage_and_cost(save, tmp_path):
     path = save(sampled(*meetings([1e6 + 1000], 0), windows=[EACH_SECOND] * 2))
     merged = tmp_path / "part.json"

@@ -8,6 +8,8 @@ struct windows {
 	double live_ns;
 	int64_t first_from_ns, first_until_ns;
 	size_t gaps;
+	bool has_last;		/* a trace that ends early lacks the window that was open */
+	double metered_live_ns; /* in the costs' intervals that had probes throughout */
 };
 
 struct tally {
@@ -48,24 +50,33 @@ static int64_t selected_ns(const struct selection *selection, int64_t from_ns, i
 	return MAX(MIN(until_ns, selection->until_ns) - MAX(from_ns, selection->from_ns), 0);
 }
 
-static void add_window(struct costs *costs, const struct selection *selection,
-		       const struct trace_window *window)
+static struct windows *windows_of(struct tally *tally, const char *name)
 {
-	struct tally *tally =
-		note_traced(costs, window->process, window->from_ns, window->until_ns);
 	struct windows *windows = tally->by_library;
-	uint64_t lib = hash_text(window->lib) | 1;
+	uint64_t lib = hash_text(name) | 1;
 
 	while (windows < tally->by_library + MOST_LIBRARIES - 1 && windows->lib &&
 	       windows->lib != lib)
 		windows++;
-	if (!windows->lib || window->from_ns < windows->first_from_ns) {
+	windows->lib = lib;
+	return windows;
+}
+
+static void add_window(struct costs *costs, const struct selection *selection,
+		       const struct trace_window *window)
+{
+	struct windows *windows =
+		windows_of(note_traced(costs, window->process, window->from_ns, window->until_ns),
+			   window->lib);
+	bool is_budgets = strcmp(window->reason, REASON_BUDGET) == 0;
+
+	if ((!windows->gaps && !windows->has_last) || window->from_ns < windows->first_from_ns) {
 		windows->first_from_ns = window->from_ns;
 		windows->first_until_ns = window->until_ns;
 	}
-	windows->lib = lib;
 	windows->live_ns += selected_ns(selection, window->from_ns, window->until_ns);
-	windows->gaps += strcmp(window->reason, REASON_BUDGET) == 0;
+	windows->gaps += is_budgets;
+	windows->has_last |= !is_budgets;
 }
 
 static void add_cost(struct costs *costs, const struct selection *selection,
@@ -78,6 +89,8 @@ static void add_cost(struct costs *costs, const struct selection *selection,
 			       : cost->from_ns >= selection->from_ns &&
 					 cost->from_ns < selection->until_ns;
 
+	if (cost->live_ns >= cost->until_ns - cost->from_ns)
+		windows_of(tally, cost->lib)->metered_live_ns += share * cost->live_ns;
 	tally->cost.is_metered = true;
 	tally->cost.hits += (uint64_t)(share * cost->hits);
 	tally->cost.cost_ns += share * cost->cost_ns;
@@ -133,6 +146,8 @@ static void settle(struct costs *costs, const struct selection *selection, struc
 		!cost->gaps ? cost->traced_ns
 			    : windows->live_ns - selected_ns(selection, windows->first_from_ns,
 							     MIN(windows->first_until_ns, from_ns));
+	if (cost->gaps && !windows->has_last)
+		cost->live_ns = MIN(MAX(cost->live_ns, windows->metered_live_ns), cost->traced_ns);
 }
 
 static int compare_rows(const void *left, const void *right)
