@@ -69,9 +69,13 @@ class Floor:
 
 
 def measure_floor(directory: Path) -> Floor:
+    directory.mkdir()
     with contextlib.ExitStack() as stack:
-        loop = start_floor(stack, directory)
-        hit_ns = statistics.median(loop.call_ns() for _ in range(9)) / 2
+        loop, plain = (
+            start_floor(stack, directory / "floor"),
+            start_loop(stack, directory / "plain"),
+        )
+        hit_ns = statistics.median(loop.call_ns() - plain.call_ns() for _ in range(5)) / 2
         with peers.kernel_statistics():
             loop.call_ns()
         runs = peers.runs_of(os.getpid())

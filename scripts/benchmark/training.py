@@ -30,11 +30,11 @@ class Steps:
                 if line.startswith("rank 0 iteration"):
                     self.times_ms.put(float(line.split()[4]))
 
-    def median_ms(self, count: int) -> float:
+    def mean_ms(self, count: int) -> float:
         """Of steps that begin from now on."""
         while not self.times_ms.empty():
             self.times_ms.get()
-        return statistics.median([self.times_ms.get(timeout=60) for _ in range(1 + count)][1:])
+        return statistics.mean([self.times_ms.get(timeout=60) for _ in range(1 + count)][1:])
 
 
 def set_link(bits_per_s: float) -> None:
@@ -56,15 +56,19 @@ def compare(name: str, command: Command, rounds: int, trace: Path, is_limited: b
     plain, ours, planted, claimed = [], [], [], []
     with started(command, is_endless=True) as job:
         steps = Steps(job)
-        step_ms = steps.median_ms(count)
-        for _ in range(rounds):
-            plain.append(steps.median_ms(count))
+        steps.mean_ms(count)  # the first are slow
+        step_ms = steps.mean_ms(count)
+        for turn in range(rounds):
+            if turn % 2:
+                plain.append(steps.mean_ms(count))
             with traced([job.pid], trace):
-                ours.append(steps.median_ms(count))
+                ours.append(steps.mean_ms(count))
             claimed.append(100 * max(rank["share"] for rank in overheads(trace)))
+            if not turn % 2:
+                plain.append(steps.mean_ms(count))
             if is_limited:
                 set_link(LINK_BITS_PER_S * TRANSFER_MS / (TRANSFER_MS + step_ms / 100))
-                planted.append(steps.median_ms(count))
+                planted.append(steps.mean_ms(count))
                 set_link(LINK_BITS_PER_S)
     slowdown = ratio(ours, plain)
     print(f"  {name:<22} {slowdown:.4f} x of {figure(plain).value:.1f} ms;", end=" ")
@@ -83,7 +87,7 @@ def measure(options: argparse.Namespace, scratch: Path) -> bool:
     buckets = nccl_job(library, "--size 25M --compute-ms 40 --iters 0")
     ddp: Command = ["/usr/bin/python3", ROOT / "tests/workloads/ddp_steps.py"]
     small = nccl_job(library, "--size 1K --count 64 --iters 0")
-    print("training: step time when traced, against the same job a moment before")
+    print("training: step time when traced, against the same job a moment before or after")
     with limited_link():
         verdicts = compare("25 MiB on NCCL", buckets, rounds, trace, is_limited=True)
         verdicts += compare("25 MiB, DDP on Gloo", ddp, rounds, trace, is_limited=True)

@@ -118,6 +118,13 @@ def test_short_windows_time_nccl_collectives_with_all_their_ops(lab, nccl):
     assert {tuple(sorted(op.name for op in task.children)) for task in whole} == {("Recv", "Send")}
 
 
+def test_short_processes_pay_the_debts_of_those_before_them(lab):
+    """The first one's window takes many seconds to earn back."""
+    tracer = lab.capture("--budget", "0.1%", "--", "sh", "-c", f"{LOOP} 0.2; " * 3)
+    hits = [rank["hits"] for rank in report(tracer.trace().path)["overhead"]]
+    assert sorted(map(bool, hits)) == [False, False, True]
+
+
 def test_a_kernel_that_detaches_slowly_is_refused(lab):
     tracer = lab.capture("-p", start_loop(lab).pid, "--budget", "1%", pretend="no-uprobe-multi")
     assert "cannot hold a budget" in tracer.wait(1).output

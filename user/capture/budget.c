@@ -3,7 +3,10 @@
  * place and remove its probes. While it has credit they stay, so a cheap job is never left. Once
  * it has none, the guard removes them. What they cost beyond that is a debt.
  *
- * They come back at the next multiple of the period on the wall clock. That is a power of two
+ * A new process starts with no more credit than the poorest of those before it, or a job of many
+ * short ones would spend an advance in each.
+ *
+ * Probes come back at the next multiple of the period on the wall clock. That is a power of two
  * seconds, so nodes that choose different periods still share the longer one's windows.
  */
 #include "capture/budget.h"
@@ -47,12 +50,10 @@ static double rate_of(const struct targets *targets)
 	return USABLE_SHARE * targets->timeline->request.budget;
 }
 
-static void earn(const struct budget *budget, double rate, struct purse *purse, int64_t now_ns)
+static void earn(struct purse *purse, double rate, int64_t most_saved_ns, int64_t now_ns)
 {
-	int64_t elapsed_ns = purse->earned_until_ns ? now_ns - purse->earned_until_ns : ADVANCE_NS;
-
-	purse->credit_ns = MIN(purse->credit_ns + rate * elapsed_ns,
-			       rate * MAX(MOST_SAVED_NS, 2 * budget->period_ns));
+	purse->credit_ns = MIN(purse->credit_ns + rate * (now_ns - purse->earned_until_ns),
+			       rate * most_saved_ns);
 	purse->earned_until_ns = now_ns;
 	purse->waste_ns = purse->taps = 0;
 }
@@ -61,20 +62,28 @@ static void earn(const struct budget *budget, double rate, struct purse *purse, 
 static int64_t settle(const struct budget *budget, struct targets *targets)
 {
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC), most_waste_ns = 0;
+	struct purse *advance = &targets->advance;
 	struct tap *tap;
 
+	earn(advance, rate_of(targets), ADVANCE_NS, now_ns);
 	targets_for_each_tap(targets, tap) {
 		struct purse *purse = &targets->owners[tap->number]->purse;
 
-		if (tap->phase != TAP_LIVE)
+		if (tap->phase != TAP_LIVE && tap->phase != TAP_ENDING)
 			continue;
+		if (!purse->earned_until_ns)
+			*purse = *advance;
 		if (purse->earned_until_ns != now_ns)
-			earn(budget, rate_of(targets), purse, now_ns);
+			earn(purse, rate_of(targets), MAX(MOST_SAVED_NS, 2 * budget->period_ns),
+			     now_ns);
 
 		int64_t spent_ns = tap_spent_ns(tap);
 
 		purse->credit_ns -= spent_ns - tap->charged_ns;
 		tap->charged_ns = spent_ns;
+		advance->credit_ns = MIN(advance->credit_ns, purse->credit_ns);
+		if (tap->phase != TAP_LIVE)
+			continue;
 		purse->waste_ns += tap->opening_waste_ns + tap->closing_waste_ns;
 		purse->taps++;
 		most_waste_ns = MAX(most_waste_ns, purse->waste_ns);

@@ -47,7 +47,7 @@ void tap_attach(void *argument)
 	if (!install(probes, tap->initial_state.ring, tap->ring_to_install) ||
 	    !install(probes, ALARM_RING, tap->alarm_to_install) ||
 	    bpf_map_update_elem(probes->layouts, &tap->number, layout, BPF_ANY) ||
-	    !place_probes(tap))
+	    (!tap->starts_in_gap && !place_probes(tap)))
 		tap->failure = errno;
 	/* Left open, it would keep a container's file system busy after the container had gone. */
 	if (!has_budget(tap)) {
@@ -82,6 +82,8 @@ void tap_start(struct tap *tap)
 	open_window(tap);
 	tap->reported.until_ns = tap->window.from_ns;
 	tap->phase = TAP_LIVE;
+	if (tap->starts_in_gap)
+		tap_cut_off(tap);
 }
 
 void tap_announce(const struct tap *tap)

@@ -44,6 +44,7 @@ struct tap {
 
 	/* Under a budget, a live tap is between windows for some of the time. */
 	_Atomic int64_t cut_off_ns; /* when the last ended, or 0 within one */
+	bool starts_in_gap;
 	bool is_resting; /* its probes have gone, and their last records have been decoded */
 	int64_t spent_at_edge_ns; /* when it was cut off, or else when it came to rest */
 	int64_t opening_waste_ns, closing_waste_ns; /* what the last window cost while muted */

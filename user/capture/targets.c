@@ -267,6 +267,11 @@ void targets_resume(struct targets *targets, struct tap *tap)
 		tap_resume(tap);
 }
 
+static bool is_in_debt(const struct targets *targets, const struct target *target)
+{
+	return (target->purse.earned_until_ns ? target->purse : targets->advance).credit_ns < 0;
+}
+
 bool targets_attach(struct targets *targets, struct error *error)
 {
 	tap_list fresh = taps_in(targets, TAP_NEW);
@@ -286,6 +291,7 @@ bool targets_attach(struct targets *targets, struct error *error)
 		       sizeof(targets->traps.ns));
 		if (targets->guard)
 			guard_watch(targets->guard, *entry);
+		(*entry)->starts_in_gap = is_in_debt(targets, targets->owners[(*entry)->number]);
 	}
 	/* Installing a ring waits out a grace period; side by side, only one. */
 	parallel_for_each(fresh.items, fresh.count, sizeof(*fresh.items), tap_attach);

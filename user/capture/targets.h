@@ -40,7 +40,8 @@ struct target {
 struct targets {
 	struct kernel kernel;
 	struct traps traps;
-	struct guard *guard; /* only under a budget */
+	struct guard *guard;  /* only under a budget */
+	struct purse advance; /* what a new process starts with */
 	struct family family;
 	struct inventory inventory;
 	struct call_sites sites;
