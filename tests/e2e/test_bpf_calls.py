@@ -11,7 +11,6 @@ from harness import ROOT
 # These read, or write only to the program's own maps and rings. Check that before adding one.
 HARMLESS = {
     "bpf_get_attach_cookie",
-    "bpf_get_current_comm",
     "bpf_get_current_pid_tgid",
     "bpf_get_current_task_btf",
     "bpf_ktime_get_ns",

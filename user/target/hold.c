@@ -21,21 +21,39 @@
 
 #include "util/table.h"
 
-enum { MOST_STEPPED_CALLS = 50000, PATIENCE_S = 2, SYSCALL_STOP = SIGTRAP | 0x80 };
+enum { MOST_STEPPED_CALLS = 50000, PATIENCE_S = 2, MOST_WAITS = 5, SYSCALL_STOP = SIGTRAP | 0x80 };
 
 struct tracee {
 	int calls_left;
 	bool mapping_code, probed;
 };
 
-/* The holder gives up on a commbpf that has been stopped. */
+static bool is_commbpf_stopped(void)
+{
+	struct process commbpf;
+
+	if (!process_open(&commbpf, getppid()))
+		return true;
+
+	bool stopped = process_stat(&commbpf).stopped;
+
+	process_close(&commbpf);
+	return stopped;
+}
+
+/*
+ * The holder soon gives up on a commbpf that has been stopped. One that runs gets longer, since
+ * placing classic probes waits until those of processes that have ended are gone.
+ */
 static bool report(int socket, pid_t pid)
 {
 	bool probed;
 
-	if (send(socket, &pid, sizeof(pid), MSG_NOSIGNAL) < 0 ||
-	    recv(socket, &probed, sizeof(probed), 0) != sizeof(probed))
+	if (send(socket, &pid, sizeof(pid), MSG_NOSIGNAL) < 0)
 		_exit(EXIT_FAILURE);
+	for (int waits = 1; recv(socket, &probed, sizeof(probed), 0) != sizeof(probed); waits++)
+		if (waits == MOST_WAITS || is_commbpf_stopped())
+			_exit(EXIT_FAILURE);
 	return probed;
 }
 

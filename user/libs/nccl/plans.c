@@ -18,6 +18,7 @@ struct nccl_plans nccl_plans_new(struct nccl_calls *calls, struct nccl_tasks *ta
 		.drafts = TABLE_OF(uint64_t),
 		.early = nccl_early_new(calls->build),
 		.counted = TABLE_OF(struct comm_key),
+		.called = TABLE_OF(struct comm_key),
 	};
 }
 
@@ -58,6 +59,7 @@ void nccl_plans_forget(struct nccl_plans *plans, bool lost)
 {
 	table_clear(&plans->drafts, release);
 	table_clear(&plans->counted, free);
+	table_clear(&plans->called, NULL);
 	nccl_early_forget(&plans->early);
 	plans->lost_count |= lost;
 }
@@ -169,6 +171,19 @@ static void note_uncounted_work(struct nccl_plans *plans, const struct nccl_plan
 		nccl_kernels_note_miscount(&plans->tasks->kernels, plan->comm.hash);
 }
 
+/* NCCL counts a replay's work only while the last plan that it made was a graph's. */
+static void check_replay(struct nccl_plans *plans, const struct nccl_plan_record *plan)
+{
+	struct comm_key key = { plan->comm.address, plan->comm.hash };
+
+	if (plan->captured)
+		table_take(&plans->called, &key);
+	else if (!plan->persistent)
+		table_put(&plans->called, &key, plans);
+	else if (plan->deferred && table_get(&plans->called, &key))
+		note_uncounted_work(plans, plan);
+}
+
 static void launch(struct nccl_plans *plans, const struct nccl_plan_record *plan,
 		   struct nccl_draft *draft)
 {
@@ -243,6 +258,7 @@ void nccl_plans_launch(struct nccl_plans *plans, const struct nccl_plan_record *
 		nccl_early_complete(&plans->early, record, draft);
 		runs &= draft->tasks.count > 0;
 	}
+	check_replay(plans, record);
 	if (may_fuse_broadcasts(plans, record, draft))
 		note_uncounted_work(plans, record);
 	/* Older versions pass each plan here, with no list of its tasks. */

@@ -15,6 +15,7 @@ struct nccl_plans {
 	struct nccl_early early;
 	struct table counted; /* collectives since the attach, where NCCL does not count them */
 	bool lost_count;
+	struct table called; /* communicators that have had a call since their last capture */
 };
 
 struct nccl_plans nccl_plans_new(struct nccl_calls *calls, struct nccl_tasks *tasks);
