@@ -1,4 +1,4 @@
-# Alerts on the metrics of `commbpf serve`, which docs/live.md describes.
+# Alerts on the metrics of `commbpf serve`, which docs/metrics.md describes.
 groups:
   - name: commbpf
     rules:

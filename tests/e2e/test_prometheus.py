@@ -122,7 +122,7 @@ def test_the_straggler_alert_and_the_dashboard(lab, newest_nccl):
 def test_the_documented_query_gives_the_true_rate_under_a_budget(lab, newest_nccl):
     job = lab.job(newest_nccl, "--size 1K --count 4 --iters 0 --pause-ms 2").release()
     prometheus = start_prometheus(lab, serve(lab, "--all", "--budget", "0.5%"), "groups: []")
-    query = re.search(r"^    rate\(.*\n.*", (ROOT / "docs/live.md").read_text(), re.M)[0]
+    query = re.search(r"```promql\n(.*?)```", (ROOT / "docs/metrics.md").read_text(), re.S)[1]
     prometheus.query("commbpf_observed_calls_total")
     before = job.iterations
     time.sleep(60)

@@ -50,7 +50,7 @@ def test_it_counts_the_calls_of_jobs_that_come_and_go(lab, newest_nccl):
     assert re.fullmatch("0x[0-9a-f]{16}", *metrics.by("job_id", CALLS))
     assert (metrics.sum("lost_events_total"), metrics.sum(AGE)) == (0, None)
 
-    documented = re.findall(r"^\| `commbpf_(\w+)`", (ROOT / "docs/live.md").read_text(), re.M)
+    documented = re.findall(r"^\| `commbpf_(\w+)`", (ROOT / "docs/metrics.md").read_text(), re.M)
     assert sorted(documented) == sorted(re.findall(r"TYPE commbpf_(\w+)", metrics.text))
     server.popen.terminate()
     server.wait()

@@ -1,4 +1,4 @@
-/* A monitor's account in Prometheus's text format. docs/live.md has the names, which are fixed. */
+/* A monitor's account in Prometheus's text format. docs/metrics.md has its fixed names. */
 #ifndef LIVE_METRICS_H
 #define LIVE_METRICS_H
 
