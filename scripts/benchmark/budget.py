@@ -15,6 +15,7 @@ from .runs import figure, ratio, verdict
 
 SECONDS = 20
 HPCC_ORDER = 3000  # of its matrix
+MOST_NOISE = 0.15
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,8 +76,8 @@ def run_hpcc(scratch: Path, trace: Path | None) -> Outcome:
 
 def measure(options: argparse.Namespace, scratch: Path) -> bool:
     cases: dict[str, Callable[[Path | None], Outcome]] = {
-        "a loop of calls": run_loop,
-        "hpcc on two ranks": lambda trace: run_hpcc(scratch, trace),
+        "a loop, ns a call": run_loop,
+        "hpcc, seconds": lambda trace: run_hpcc(scratch, trace),
     }
     verdicts = []
     print("budget: --budget 1%, against the same job untraced")
@@ -88,11 +89,14 @@ def measure(options: argparse.Namespace, scratch: Path) -> bool:
         slowdown = ratio([outcome.time for outcome in ours], plain[:-1])
         noise = max(plain) / min(plain) - 1
         most = max(outcome.share for outcome in ours)
+        times = ", ".join(f"{taken:.3g}" for taken in plain)
         late_ms = [ms for outcome in ours for ms in outcome.late_ms]
         print(f"  {name:<22} hits and placing took at most {most:.2%};", end=" ")
-        print(f"wall time {slowdown:.3f} x; untraced runs differ by {noise:.1%}")
+        print(f"wall time {slowdown:.3f} x; untraced runs differ by {noise:.1%} ({times})")
         print(f"  {'':<22} windows began {figure(late_ms):.1f} ms after the second,", end=" ")
         print(f"at most {max(late_ms):.1f}")
         verdicts.append(verdict("under 1%", most < 0.01))
-        verdicts.append(verdict("wall time agrees", slowdown.value <= 1.01 + noise))
+        # Amid more noise than that, any time would agree.
+        is_agreed = noise < MOST_NOISE and slowdown.value <= 1.01 + noise
+        verdicts.append(verdict("wall time agrees, within its noise", is_agreed))
     return all(verdicts)

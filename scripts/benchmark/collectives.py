@@ -63,7 +63,7 @@ def bpftrace_script(library: Path, build: str) -> str:
     names = re.findall(r'^\tX\((\w+), +"', (ROOT / "include/nccl_layout.h").read_text(), re.M)
     table = (ROOT / "user/libs/nccl/table.inc").read_text()
     [row] = re.findall(rf"{{ {major}{minor:02}{patch:02},\s+{{(.*?)}}", table, re.S)
-    offsets = dict(zip(names, row.split(","), strict=True))
+    offsets = dict(zip(names, row.split(","), strict=False))  # the constants' names come last
     return SCRIPT.format(library=library, **FUNCTIONS, **offsets)
 
 
