@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+import os
 import re
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from .jobs import CALL_LOOP, OPEN_MPI, overheads, started, traced
 from .runs import figure, ratio, verdict
 
 SECONDS = 20
-HPCC_ORDER = 3000  # of its matrix
+HPCC_ORDER = 4000  # of its matrix
 MOST_NOISE = 0.15
 
 
@@ -41,16 +42,20 @@ def under_budget(pid: int, trace: Path, work: Callable[[], float], *options: str
 
 
 def run_loop(trace: Path | None) -> Outcome:
-    with started([CALL_LOOP]) as job:
+    """Against an untraced twin. They swap cores ten times a second, as a core's speed drifts."""
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    with started([CALL_LOOP]) as job, started([CALL_LOOP]) as twin:
 
         def work() -> float:
-            calls, until_s = 0, time.monotonic() + SECONDS
-            wall_ns = 0
+            wall_ns, until_s = {job: 0, twin: 0}, time.monotonic() + SECONDS
             while time.monotonic() < until_s:
-                job.ask(10**7)
-                done, taken_ns, _ = map(int, job.await_line(r"\d+ \d+ \d+$").split())
-                calls, wall_ns = calls + done, wall_ns + taken_ns
-            return wall_ns / calls
+                cores.reverse()
+                for loop, core in zip(wall_ns, cores, strict=True):
+                    os.sched_setaffinity(loop.pid, [core])
+                    loop.ask(3 * 10**6)
+                for loop in wall_ns:
+                    wall_ns[loop] += int(loop.await_line(r"\d+ \d+ \d+$").split()[1])
+            return wall_ns[job] / wall_ns[twin]
 
         return under_budget(job.pid, trace, work) if trace else Outcome(work())
 
@@ -76,7 +81,7 @@ def run_hpcc(scratch: Path, trace: Path | None) -> Outcome:
 
 def measure(options: argparse.Namespace, scratch: Path) -> bool:
     cases: dict[str, Callable[[Path | None], Outcome]] = {
-        "a loop, ns a call": run_loop,
+        "a loop, to its twin": run_loop,
         "hpcc, seconds": lambda trace: run_hpcc(scratch, trace),
     }
     verdicts = []
@@ -89,7 +94,7 @@ def measure(options: argparse.Namespace, scratch: Path) -> bool:
         slowdown = ratio([outcome.time for outcome in ours], plain[:-1])
         noise = max(plain) / min(plain) - 1
         most = max(outcome.share for outcome in ours)
-        times = ", ".join(f"{taken:.3g}" for taken in plain)
+        times = ", ".join(f"{taken:.4g}" for taken in plain)
         late_ms = [ms for outcome in ours for ms in outcome.late_ms]
         print(f"  {name:<22} hits and placing took at most {most:.2%};", end=" ")
         print(f"wall time {slowdown:.3f} x; untraced runs differ by {noise:.1%} ({times})")
