@@ -5,11 +5,12 @@ import re
 import statistics
 from pathlib import Path
 
+from .jobs import nccl_library
 from .runs import COMMBPF, ROOT, Usage, run
 
 
 def measure(options: argparse.Namespace, scratch: Path) -> bool:
-    library = run([ROOT / "scripts/fetch-nccl", options.nccl]).output.splitlines()[-1]
+    library = nccl_library(options.nccl)
     run([COMMBPF, "plugin", "-o", plugin := scratch / "plugin.so"])
     job: list[str | Path] = [ROOT / "tests/rig/isolated", ROOT / "build/rig/nccl-job"]
     job += ["--lib", library, "--size", "1K", "--warmup", "5"]

@@ -68,7 +68,7 @@ static void add_window(struct costs *costs, const struct selection *selection,
 	struct windows *windows =
 		windows_of(note_traced(costs, window->process, window->from_ns, window->until_ns),
 			   window->lib);
-	bool is_budgets = strcmp(window->reason, REASON_BUDGET) == 0;
+	bool is_budgets = window_ends_for_budget(window);
 
 	if ((!windows->gaps && !windows->has_last) || window->from_ns < windows->first_from_ns) {
 		windows->first_from_ns = window->from_ns;

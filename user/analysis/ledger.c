@@ -276,7 +276,7 @@ static void add_window(struct ledger *ledger, const struct trace_window *window)
 	vector_forget_if_full(&process->windows_ns, ledger->most_entries);
 	vector_push(&process->windows_ns, window->from_ns);
 	/* Until a later window is known of, the gap has no end. */
-	if (strcmp(window->reason, REASON_BUDGET) == 0)
+	if (window_ends_for_budget(window))
 		process->resumed_ns = MAX(process->resumed_ns, window->until_ns);
 	if (process->probed_until_ns == UNKNOWN || window->until_ns < process->probed_until_ns)
 		process->probed_until_ns = window->until_ns;

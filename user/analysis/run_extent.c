@@ -73,7 +73,7 @@ static void add_window(struct run_extent *extent, const struct trace_window *win
 {
 	if (strcmp(window->reason, "exit") == 0 || strcmp(window->reason, "exec") == 0)
 		probed_of(extent, window->process, window->lib)->exited = true;
-	extent->clipped |= strcmp(window->reason, REASON_BUDGET) == 0;
+	extent->clipped |= window_ends_for_budget(window);
 	extent->removed_probes += strcmp(window->reason, REASON_RUNAWAY) == 0;
 	if (strcmp(window->reason, "main_thread_exit") == 0) {
 		extent->orphaned++;

@@ -29,8 +29,6 @@
 /* A window that starts any later has missed those of other nodes. */
 #define MOST_LATENESS_NS (100 * NS_PER_MS)
 
-typedef VECTOR(struct tap *) tap_list;
-
 struct budget budget_new(void)
 {
 	return (struct budget){ .period_ns = NS_PER_S, .lead_ns = FIRST_LEAD_NS };

@@ -54,6 +54,8 @@ struct tap {
 	struct trace_cost reported;
 };
 
+typedef VECTOR(struct tap *) tap_list;
+
 struct tap_state *tap_state(const struct tap *tap);
 
 /* Takes a pointer to a pointer to the tap, and can run on any thread. */

@@ -231,8 +231,6 @@ bool targets_open(struct targets *targets, const pid_list *roots, struct error *
 	       kernel_check(&targets->kernel, error);
 }
 
-typedef VECTOR(struct tap *) tap_list;
-
 static tap_list taps_in(const struct targets *targets, enum tap_phase phase)
 {
 	tap_list list = { 0 };

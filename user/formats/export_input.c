@@ -44,7 +44,7 @@ static void add(void *context, struct event event)
 		shelf_put_span(&input->shelf, event.span);
 		break;
 	case EVENT_WINDOW:
-		input->has_gaps |= strcmp(event.window->reason, REASON_BUDGET) == 0;
+		input->has_gaps |= window_ends_for_budget(event.window);
 		break;
 	case EVENT_END:
 		input->ends++;

@@ -60,7 +60,7 @@ FILE *preamble_stream(struct preamble *preamble, struct event event)
 	}
 	/* After a runaway, the other probes may still be there. Under a budget, they come back. */
 	if (event.kind == EVENT_WINDOW && strcmp(event.window->reason, REASON_RUNAWAY) != 0 &&
-	    strcmp(event.window->reason, REASON_BUDGET) != 0 && !--part->attached)
+	    !window_ends_for_budget(event.window) && !--part->attached)
 		part->ended_ns = UNKNOWN;
 	return part->stream;
 }

@@ -203,7 +203,7 @@ static void write_attach(const struct trace_writer *writer, const struct trace_a
 /* A budget makes any number of windows, so those age with the spans. */
 static void write_window(const struct trace_writer *writer, const struct trace_window *window)
 {
-	bool ages = window->process && strcmp(window->reason, REASON_BUDGET) == 0;
+	bool ages = window->process && window_ends_for_budget(window);
 	FILE *out = ages ? writer->out : writer->preamble;
 	yajl_gen json =
 		put_head(open_line(out), "i", TRACE_WINDOW, window->process, 0, window->from_ns);

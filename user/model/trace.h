@@ -84,6 +84,11 @@ struct trace_window {
 	const char *lib, *detail, *reason;
 };
 
+static inline bool window_ends_for_budget(const struct trace_window *window)
+{
+	return strcmp(window->reason, REASON_BUDGET) == 0;
+}
+
 /* What one library's probes took from a process since the last such event, about a second ago. */
 struct trace_cost {
 	uint32_t process;

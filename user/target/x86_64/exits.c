@@ -86,7 +86,7 @@ static int compare_addresses(const void *left, const void *right)
 {
 	const struct instruction *a = left, *b = right;
 
-	return (a->address > b->address) - (a->address < b->address);
+	return COMPARE(a->address, b->address);
 }
 
 /* The caller frees the search's code. */
